@@ -1,0 +1,1 @@
+//! Datasets, predictions, tokenizers and model files as plain records.

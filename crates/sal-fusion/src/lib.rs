@@ -1,0 +1,1 @@
+//! Word, box and visual embeddings fused into one transformer input.

@@ -1,0 +1,1 @@
+//! Fused transformer ops with hand-written backward passes.

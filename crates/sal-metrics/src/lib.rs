@@ -1,0 +1,1 @@
+//! TextVQA accuracy, ST-VQA accuracy and ANLS.

@@ -1,0 +1,1 @@
+//! Spatial Circle Position: a learned attention bias from the distance between boxes.

@@ -1,0 +1,1 @@
+//! Packed batches, sub-layers and decoding shared by encoder-decoder models.

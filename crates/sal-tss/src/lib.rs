@@ -1,0 +1,1 @@
+//! Text Semantic Separation: a question, OCR words and objects as one token sequence.

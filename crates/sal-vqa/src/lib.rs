@@ -1,0 +1,1 @@
+//! Separate and Locate: answering questions about text in images.
