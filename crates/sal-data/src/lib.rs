@@ -1,1 +1,42 @@
-//! Datasets, predictions, tokenizers and model files as plain records.
+//! Datasets, predictions, tokenizers and model files as plain records. No tensors.
+//!
+//! ```
+//! use sal_data::{nearest_word_scenes, read_ocr, read_records, write_records};
+//!
+//! let dir = tempfile::tempdir()?;
+//! let (questions, ocr) = (dir.path().join("questions.json"), dir.path().join("ocr.json"));
+//! write_records(&nearest_word_scenes(4, 0), &questions, &ocr)?; // TextVQA and Rosetta format
+//!
+//! let records = read_records(&questions, Some(&read_ocr([&ocr])?))?;
+//! assert_eq!(records.len(), 4);
+//! assert!(records[0].question.starts_with("which word is nearest to"));
+//! assert!(records[0].words.iter().any(|word| word.text == records[0].answers[0]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Every error names its file and, where there is one, the record. Print its whole
+//! [`source`](std::error::Error::source) chain to get the cause.
+//!
+//! The `hub` feature lets [`ModelFiles`] open Hugging Face Hub ids as well as folders.
+
+mod error;
+mod id;
+mod io;
+mod model;
+mod predictions;
+mod questions;
+mod record;
+mod scenes;
+mod tokenizer;
+mod words;
+
+pub use error::{DataError, IdList, Result};
+pub use id::Id;
+pub use io::{MAX_FILE_BYTES, check_writable, read_json, read_lines, read_text, write_atomic};
+pub use model::ModelFiles;
+pub use predictions::{Answered, Prediction, join_predictions, read_predictions, write_predictions};
+pub use questions::{Question, read_questions};
+pub use record::{Record, read_records, require_answers, write_records};
+pub use scenes::nearest_word_scenes;
+pub use tokenizer::Tokenizer;
+pub use words::{Ocr, Word, read_ocr};

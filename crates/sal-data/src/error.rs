@@ -1,0 +1,89 @@
+//! The crate's one error type.
+
+use std::path::PathBuf;
+use std::{fmt, io};
+
+use crate::{Id, MAX_FILE_BYTES};
+
+/// A result whose error is a [`DataError`].
+pub type Result<T> = std::result::Result<T, DataError>;
+
+pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// What is wrong with a file or a model. A cause from another library is in `source`.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its variant and fields mean")]
+pub enum DataError {
+    #[error("cannot read {path}")]
+    Read { path: PathBuf, source: io::Error },
+    #[error("cannot write {path}")]
+    Write { path: PathBuf, source: io::Error },
+    #[error("{path} is larger than the limit of {} GiB", MAX_FILE_BYTES >> 30)]
+    TooLarge { path: PathBuf },
+    #[error("{path}: line {line} is not valid {encoding} text; save the file as UTF-8")]
+    Encoding { path: PathBuf, line: usize, encoding: &'static str },
+    /// `problem` includes the path to the field, such as `data[12].answers`.
+    #[error("{path}: {problem}")]
+    Json { path: PathBuf, problem: String, source: serde_json::Error },
+
+    #[error("{path} holds no {what}")]
+    Empty { path: PathBuf, what: &'static str },
+    /// A record that is well-formed JSON but makes no sense, such as three words with two boxes.
+    #[error("{path}: {record} {problem}")]
+    Record { path: PathBuf, record: String, problem: String },
+    #[error("{path}: more than one entry for {ids}")]
+    RepeatedIds { path: PathBuf, ids: IdList },
+    #[error("{path}: no answers for {ids}")]
+    NoAnswers { path: PathBuf, ids: IdList },
+    #[error("{path}: image {image} already has different OCR in {earlier}")]
+    ConflictingOcr { path: PathBuf, earlier: PathBuf, image: Id },
+    /// `image` is that of the first question in `ids`.
+    #[error("{path}: no OCR for {ids}: image {image} is in none of the OCR files")]
+    MissingOcr { path: PathBuf, ids: IdList, image: Id },
+    #[error("{path}: no OCR for {ids}: the file has none inline, and no OCR file was given")]
+    NoOcr { path: PathBuf, ids: IdList },
+    #[error("{predictions} does not match {annotations}: {}", mismatch(.missing, .extra))]
+    Mismatch { predictions: PathBuf, annotations: PathBuf, missing: IdList, extra: IdList },
+
+    #[error("unknown model {name:?}: {reason}")]
+    UnknownModel { name: String, reason: &'static str },
+    #[error("model {model:?} has no {file}")]
+    MissingModelFile { model: String, file: String },
+    #[error("model {model:?}: the file name {file:?} leads outside the model's folder")]
+    OutsideModel { model: String, file: String },
+    #[error("model {model:?}: {file} is not in the cache, and HF_HUB_OFFLINE is set")]
+    NotCached { model: String, file: String },
+    #[error("model {model:?}: cannot download {file} from the Hugging Face Hub")]
+    Download { model: String, file: String, source: Cause },
+    #[error("{path}: cannot {action}")]
+    Tokenizer { path: PathBuf, action: &'static str, source: Cause },
+}
+
+fn mismatch(missing: &IdList, extra: &IdList) -> String {
+    let missing = (!missing.0.is_empty()).then(|| format!("missing predictions for {missing}"));
+    let extra = (!extra.0.is_empty()).then(|| format!("extra predictions for {extra}"));
+    missing.into_iter().chain(extra).collect::<Vec<_>>().join("; ")
+}
+
+/// All the questions that an error is about. It prints as their count and the first five.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct IdList(pub Vec<Id>);
+
+impl<'a> FromIterator<&'a Id> for IdList {
+    fn from_iter<I: IntoIterator<Item = &'a Id>>(ids: I) -> Self {
+        Self(ids.into_iter().cloned().collect())
+    }
+}
+
+impl fmt::Display for IdList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 5;
+        let shown = self.0.iter().take(SHOWN).map(Id::as_str).collect::<Vec<_>>().join(", ");
+        match self.0.len() {
+            1 => write!(f, "question {shown}"),
+            count @ ..=SHOWN => write!(f, "{count} questions ({shown})"),
+            count => write!(f, "{count} questions ({shown} and {} more)", count - SHOWN),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Typed JSON with errors that say where, and the shapes that several formats share.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::io::Write;
+use std::marker::PhantomData;
+use std::path::Path;
+
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, DeserializeOwned, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::error::Category;
+
+use super::text::{decode, read_bytes};
+use crate::{DataError, Result, write_atomic};
+
+/// Reads a JSON file, decoded as by [`read_text`](crate::read_text).
+///
+/// # Errors
+/// Those of `read_text`; or the file is not a `T`, and the error gives the path to the field at fault.
+pub fn read_json<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<T> {
+    let path = path.as_ref();
+    parse(path, &decode(path, &read_bytes(path)?)?)
+}
+
+pub(crate) fn parse<'a, T: Deserialize<'a>>(path: &Path, text: &'a str) -> Result<T> {
+    if text.trim_start().is_empty() {
+        return Err(DataError::Empty { path: path.into(), what: "JSON: it is empty" });
+    }
+    serde_json::from_str(text).map_err(|source| {
+        // Tracking the field costs an allocation for every key, so only a failed parse pays for it.
+        let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
+        let field = tracked.err().map(|error| error.path().to_string());
+        let field = field.as_deref().unwrap_or_default().trim_end_matches(['.', '?']);
+        let what = match source.classify() {
+            Category::Eof => "the file is cut off",
+            Category::Data => "unexpected content",
+            Category::Syntax | Category::Io => "invalid JSON",
+        };
+        let problem = if field.is_empty() { what.to_owned() } else { format!("{what} at {field}") };
+        DataError::Json { path: path.into(), problem, source }
+    })
+}
+
+/// Writes `value` atomically, on one line.
+pub(crate) fn write_json(path: &Path, value: &(impl Serialize + ?Sized)) -> Result<()> {
+    write_atomic(path, |out: &mut dyn Write| {
+        serde_json::to_writer(&mut *out, value)?;
+        out.write_all(b"\n")
+    })
+}
+
+/// Reads a list of records: `{"data": [...]}` with any other keys, or the bare list.
+pub(crate) fn read_rows<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    read_json(path).map(|Rows(rows)| rows)
+}
+
+struct Rows<T>(Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Rows<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_any(RowsVisitor(PhantomData)).map(Rows)
+    }
+}
+
+struct RowsVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for RowsVisitor<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of records, or an object with that list under `data`")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, rows: A) -> std::result::Result<Vec<T>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(rows))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, file: A) -> std::result::Result<Vec<T>, A::Error> {
+        #[derive(Deserialize)]
+        struct Wrapped<T> {
+            data: Vec<T>,
+        }
+        Wrapped::deserialize(MapAccessDeserializer::new(file)).map(|file| file.data)
+    }
+}
+
+/// An answer or an OCR word: a string, or an integer that lost its quotes.
+///
+/// A fraction is refused, since `1.5` may have been "1.50", and they score differently.
+pub(crate) struct Text<'a>(Cow<'a, str>);
+
+impl From<Text<'_>> for String {
+    fn from(text: Text<'_>) -> Self {
+        text.0.into_owned()
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_any(TextVisitor).map(Text)
+    }
+}
+
+struct TextVisitor;
+
+impl<'de> Visitor<'de> for TextVisitor {
+    type Value = Cow<'de, str>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> std::result::Result<Self::Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> std::result::Result<Self::Value, E> {
+        Ok(text.to_owned().into())
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> std::result::Result<Self::Value, E> {
+        Ok(number.to_string().into())
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> std::result::Result<Self::Value, E> {
+        Ok(number.to_string().into())
+    }
+}
