@@ -1,1 +1,48 @@
-//! Fused transformer ops with hand-written backward passes.
+//! Fused transformer ops on candle tensors, each with a hand-written backward pass.
+//!
+//! ```
+//! use candle_core::Device;
+//! use sal_kernels::attention::{Attention, Inputs, Layout};
+//! use sal_kernels::{Backend, Key};
+//!
+//! # fn main() -> candle_core::Result<()> {
+//! // Two sequences of 3 and 5 tokens, packed with no padding; 2 heads of 16.
+//! let backend = Backend::new(&Device::Cpu)?;
+//! let qkv = Inputs::Fused(Key::new(1).normal((8, 3 * 32), 1.0, &Device::Cpu)?);
+//! let attention = Attention::new(Layout::within(&[3, 5], false)?, 2);
+//!
+//! let output = attention.forward(&backend, &qkv)?;
+//! assert_eq!(output.values.dims(), [8, 32]);
+//!
+//! let grads = attention.backward(&backend, &qkv, &output, &output.values.ones_like()?)?;
+//! assert_eq!(grads.inputs.queries()?.dims(), [8, 32]);
+//! # Ok(()) }
+//! ```
+//!
+//! Activations are `[tokens, width]` matrices. No op records anything for candle's autograd: the
+//! caller keeps what the backward pass needs, and weight gradients accumulate in place in [`Grads`].
+//!
+//! Each op has a `reference` in plain candle ops, which runs on any device and is the test oracle,
+//! and a threaded `cpu` kernel whose SIMD level is chosen at run time. A [`Backend`] picks between
+//! them. CPU results do not depend on the number of threads.
+
+pub mod activation;
+pub mod adam;
+pub mod argmax;
+pub mod attention;
+mod backend;
+mod check;
+pub mod dropout;
+mod host;
+pub mod loss;
+pub mod matmul;
+pub mod norm;
+mod params;
+mod random;
+pub mod rows;
+pub mod verify;
+
+pub use backend::Backend;
+pub use host::Isa;
+pub use params::{Grads, Init, Params, Plan, Slot};
+pub use random::Key;

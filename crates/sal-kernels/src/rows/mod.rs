@@ -1,0 +1,77 @@
+//! Moving rows by index: embedding lookups, their gradients, and cache writes.
+
+mod cpu;
+
+use std::sync::Arc;
+
+use candle_core::{Result, Tensor, bail};
+
+use crate::backend::{Backend, Kind};
+use crate::check;
+
+/// Row numbers of a table.
+#[derive(Clone, Debug)]
+pub struct Indices(Arc<[u32]>);
+
+impl FromIterator<u32> for Indices {
+    fn from_iter<I: IntoIterator<Item = u32>>(indices: I) -> Self {
+        Self(indices.into_iter().collect())
+    }
+}
+
+impl Indices {
+    /// The row numbers.
+    pub fn values(&self) -> &[u32] {
+        &self.0
+    }
+
+    /// `table[indices]`, as `[indices, width]`.
+    pub fn gather(&self, backend: &Backend, table: &Tensor) -> Result<Tensor> {
+        self.check(table)?;
+        match &backend.kind {
+            Kind::Cpu(_) => cpu::gather(&self.0, table),
+            Kind::Reference => table.detach().contiguous()?.index_select(&self.tensor(table)?, 0),
+        }
+    }
+
+    /// `table[indices] += rows` in place: the backward pass of [`gather`](Self::gather).
+    pub fn add(&self, backend: &Backend, table: &Tensor, rows: &Tensor) -> Result<()> {
+        self.check_write(table, rows)?;
+        match &backend.kind {
+            Kind::Cpu(_) => cpu::scatter(&self.0, table, rows, |to, value| *to += value),
+            Kind::Reference => table.scatter_add_set(&self.spread(rows)?, &rows.contiguous()?, 0),
+        }
+    }
+
+    /// `table[indices] = rows` in place. The indices should differ.
+    pub fn set(&self, backend: &Backend, table: &Tensor, rows: &Tensor) -> Result<()> {
+        self.check_write(table, rows)?;
+        match &backend.kind {
+            Kind::Cpu(_) => cpu::scatter(&self.0, table, rows, |to, value| *to = value),
+            Kind::Reference => table.scatter_set(&self.spread(rows)?, &rows.contiguous()?, 0),
+        }
+    }
+
+    fn tensor(&self, beside: &Tensor) -> Result<Tensor> {
+        Tensor::new(&*self.0, beside.device())
+    }
+
+    /// An index for each element, as candle's scatter wants.
+    fn spread(&self, rows: &Tensor) -> Result<Tensor> {
+        self.tensor(rows)?.unsqueeze(1)?.broadcast_as(rows.shape())?.contiguous()
+    }
+
+    fn check(&self, table: &Tensor) -> Result<usize> {
+        let (rows, width) = check::matrix("a table", table)?;
+        match self.0.iter().max() {
+            None => bail!("no rows were asked of a table"),
+            Some(&index) if index as usize >= rows => bail!("index {index} is outside a table of {rows} rows"),
+            Some(_) => Ok(width),
+        }
+    }
+
+    fn check_write(&self, table: &Tensor, rows: &Tensor) -> Result<()> {
+        check::shape("the rows for a table", rows, &[self.0.len(), self.check(table)?])?;
+        check::destination("a table", table, &[rows])
+    }
+}
