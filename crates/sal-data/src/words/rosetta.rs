@@ -1,5 +1,6 @@
 //! Rosetta's OCR format, which TextVQA ships: in files of its own, or inline in version 0.5's questions.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -24,12 +25,11 @@ pub(crate) struct Info<'a> {
     word: Option<Text<'a>>,
     /// May be null, but must be there: a misspelt key must not pass for a word with no box.
     #[serde(deserialize_with = "Option::deserialize")]
-    bounding_box: Option<BoundingBox>,
+    bounding_box: Option<Keyed>,
 }
 
 /// In fractions of the image. The file's `rotation` is not read.
 #[derive(Deserialize, Serialize)]
-#[serde(expecting = "an object with `top_left_x`, `top_left_y`, `width` and `height`")]
 struct BoundingBox {
     #[serde(alias = "topLeftX")]
     top_left_x: f64,
@@ -52,6 +52,29 @@ impl BoundingBox {
     }
 }
 
+/// A box that was an object. A derived struct also takes a list, and would read corners as a size.
+struct Keyed(BoundingBox);
+
+impl<'de> Deserialize<'de> for Keyed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_map(KeyedVisitor)
+    }
+}
+
+struct KeyedVisitor;
+
+impl<'de> de::Visitor<'de> for KeyedVisitor {
+    type Value = Keyed;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with `top_left_x`, `top_left_y`, `width` and `height`")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, fields: A) -> std::result::Result<Keyed, A::Error> {
+        BoundingBox::deserialize(de::value::MapAccessDeserializer::new(fields)).map(Keyed)
+    }
+}
+
 /// Pairs `ocr_tokens` with the boxes in `ocr_info`. Returns `None` if a record has neither.
 pub(crate) fn words(tokens: Option<Vec<Text>>, info: Option<Vec<Info>>) -> Option<Words> {
     match (tokens, info) {
@@ -71,7 +94,10 @@ fn boxed_words(tokens: Vec<Text>, info: Vec<Info>) -> Words {
     let mut words = Vec::with_capacity(info.len());
     for (index, Info { word, bounding_box }) in info.into_iter().enumerate() {
         let text = tokens.next().or(word).ok_or_else(|| format!("has no `word` in ocr_info[{index}]"))?;
-        words.push(Word { text: text.into(), bbox: bounding_box.map(|b| b.corners(index)).transpose()? });
+        words.push(Word {
+            text: text.into(),
+            bbox: bounding_box.map(|Keyed(b)| b.corners(index)).transpose()?,
+        });
     }
     Ok(words.into())
 }
