@@ -1,1 +1,9 @@
-//! The sal command.
+//! What the `sal` binary and the examples share: choosing a device, reading settings, and progress.
+
+mod device;
+mod progress;
+mod settings;
+
+pub use device::DeviceChoice;
+pub use progress::Progress;
+pub use settings::Overrides;

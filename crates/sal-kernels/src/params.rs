@@ -79,13 +79,18 @@ impl Plan {
 #[derive(Clone, Debug)]
 pub struct Params {
     plan: std::sync::Arc<Plan>,
+    backend: Backend,
     flat: Var,
     detached: Tensor,
 }
 
 impl Params {
     /// Allocates the weights, and asks `value` for each by name.
-    pub fn load(plan: Plan, backend: &Backend, mut value: impl FnMut(&str) -> Result<Tensor>) -> Result<Self> {
+    pub fn load(
+        plan: Plan,
+        backend: &Backend,
+        mut value: impl FnMut(&str) -> Result<Tensor>,
+    ) -> Result<Self> {
         Self::fill(plan, backend, |name, _, _| value(name))
     }
 
@@ -112,7 +117,12 @@ impl Params {
             let value = value.to_dtype(DType::F32)?.to_device(backend.device())?.flatten_all()?;
             detached.slice_set(&value, 0, slot.offset)?;
         }
-        Ok(Self { plan: plan.into(), flat, detached })
+        Ok(Self { plan: plan.into(), backend: backend.clone(), flat, detached })
+    }
+
+    /// The backend that holds the weights and runs the model.
+    pub fn backend(&self) -> &Backend {
+        &self.backend
     }
 
     /// The names and slots.
@@ -149,5 +159,10 @@ impl Grads {
     /// One weight's gradient, as a view that ops write in place.
     pub fn get(&self, slot: &Slot) -> Result<Tensor> {
         slot.view(&self.0)
+    }
+
+    /// Adds to a small weight's gradient.
+    pub fn add(&mut self, slot: &Slot, gradient: &Tensor) -> Result<()> {
+        crate::check::add_in_place(&self.get(slot)?, gradient)
     }
 }

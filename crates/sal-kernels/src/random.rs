@@ -50,7 +50,12 @@ impl Key {
         self.tensor(shape.into(), device, |rng| low + (high - low) * rng.random::<f32>())
     }
 
-    fn tensor(self, shape: Shape, device: &Device, draw: impl Fn(&mut ChaCha8Rng) -> f32 + Sync) -> Result<Tensor> {
+    fn tensor(
+        self,
+        shape: Shape,
+        device: &Device,
+        draw: impl Fn(&mut ChaCha8Rng) -> f32 + Sync,
+    ) -> Result<Tensor> {
         let mut values = vec![0f32; shape.elem_count()];
         values.par_chunks_mut(1 << 16).enumerate().for_each(|(index, chunk)| {
             let mut rng = ChaCha8Rng::seed_from_u64(self.fold(index as u64).0);

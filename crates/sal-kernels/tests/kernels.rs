@@ -33,7 +33,8 @@ fn the_error_measure_fails_on_nan() -> Result<()> {
 fn results_do_not_depend_on_the_thread_count() -> Result<()> {
     let run = || -> Result<Vec<Vec<f32>>> {
         let backend = Backend::new(&CPU)?;
-        let (x, weight) = (Key::new(1).normal((300, 600), 1.0, &CPU)?, Key::new(2).normal((384, 600), 0.05, &CPU)?);
+        let (x, weight) =
+            (Key::new(1).normal((300, 600), 1.0, &CPU)?, Key::new(2).normal((384, 600), 0.05, &CPU)?);
         let qkv = Inputs::Fused(matmul::product(&backend, &x, &weight.t()?)?);
         let mut op = Attention::new(Layout::within(&[100, 30, 170], false)?, 2);
         let table = Key::new(3).normal((3, 2), 1.0, &CPU)?;
@@ -43,7 +44,8 @@ fn results_do_not_depend_on_the_thread_count() -> Result<()> {
         let d_weight = matmul::product(&backend, &grads.inputs.keys_values()?.t()?, &x)?;
         [&output.values, &grads.tables[0], &d_weight].iter().map(|x| x.flatten_all()?.to_vec1()).collect()
     };
-    let on = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().expect("a pool").install(run);
+    let on =
+        |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().expect("a pool").install(run);
     let one = on(1)?;
     assert!(one == on(3)? && one == on(16)?);
     Ok(())
@@ -58,10 +60,13 @@ fn mask(rate: f32, key: Key, sequences: &[(u64, usize)], width: usize) -> Result
 fn dropout_has_its_rate_and_no_correlation() -> Result<()> {
     let dropped = |key| Ok::<_, candle_core::Error>(mask(0.1, key, &[(7, 1000)], 1000)?.concat());
     let (a, b) = (dropped(Key::new(1).fold(1))?, dropped(Key::new(1).fold(2))?);
-    let both = |x: &[f32], y: &[f32]| x.iter().zip(y).filter(|pair| pair == &(&0.0, &0.0)).count() as f64 / 1e6;
+    let both =
+        |x: &[f32], y: &[f32]| x.iter().zip(y).filter(|pair| pair == &(&0.0, &0.0)).count() as f64 / 1e6;
     // Five standard deviations of a million independent draws.
     assert!((both(&a, &a) - 0.1).abs() < 1.5e-3);
-    for (what, joint) in [("sites", both(&a, &b)), ("columns", both(&a, &a[1..])), ("rows", both(&a, &a[1000..]))] {
+    for (what, joint) in
+        [("sites", both(&a, &b)), ("columns", both(&a, &a[1..])), ("rows", both(&a, &a[1000..]))]
+    {
         assert!((joint - 0.01).abs() < 5e-4, "{what}: {joint}");
     }
     assert!(a.iter().all(|&factor| factor == 0.0 || factor == 1.0 / 0.9));
@@ -81,7 +86,8 @@ fn nan_reaches_the_output() -> Result<()> {
     let backend = Backend::new(&CPU)?;
     let x = Key::new(5).normal((20, 48), 1.0, &CPU)?;
     x.slice_set(&Tensor::full(f32::NAN, (1, 48), &CPU)?.contiguous()?, 0, 19)?;
-    let values = Attention::new(Layout::within(&[20], false)?, 1).forward(&backend, &Inputs::Fused(x.clone()))?.values;
+    let values =
+        Attention::new(Layout::within(&[20], false)?, 1).forward(&backend, &Inputs::Fused(x.clone()))?.values;
     assert!(values.to_vec2::<f32>()?[0][0].is_nan());
     for loss in [Loss::Binary, Loss::CrossEntropy { smoothing: 0.0 }] {
         assert!(loss.mean(&backend, &x, &Targets::one_hot(0..20))?.0.to_scalar::<f32>()?.is_nan());

@@ -19,7 +19,8 @@ fn evaluate<S: Simd>(function: Function, x: Floats<S>) -> (Floats<S>, Floats<S>)
             // The normal tail, within 7.5e-8: Abramowitz and Stegun, 26.2.17.
             let density = (x * x * -0.5).exp() * NORMAL_PEAK as f32;
             let t = one / (x.abs() * 0.231_641_9 + 1.0);
-            let tail = density * t.polynomial([1.330_274_5, -1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_54, 0.0]);
+            let tail = density
+                * t.polynomial([1.330_274_5, -1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_54, 0.0]);
             (x.below(0.0, tail, one - tail), density)
         }
         Function::GeluTanh => {
@@ -49,10 +50,15 @@ pub(super) fn forward(
         let rows = y.par_chunks_mut(width).zip(x.par_chunks(x_width)).enumerate();
         rows.with_min_len(rows_per_task(width)).for_each(|(row, (y, x))| {
             let ((a, b), mask) = (x.split_at(width), mask.row(row));
-            vectorized!(isa, |simd| each(simd, width, #[inline(always)] |at| {
-                let (value, _) = evaluate(activation.function, at.get(a));
-                at.set(y, mask.apply(at, if activation.gated { value * at.get(b) } else { value }));
-            }))
+            vectorized!(isa, |simd| each(
+                simd,
+                width,
+                #[inline(always)]
+                |at| {
+                    let (value, _) = evaluate(activation.function, at.get(a));
+                    at.set(y, mask.apply(at, if activation.gated { value * at.get(b) } else { value }));
+                }
+            ))
         });
         Ok(())
     })?;
@@ -73,19 +79,25 @@ pub(super) fn backward(
         host::create((rows, width), |y| {
             let rows = dx.par_chunks_mut(x_width).zip(y.par_chunks_mut(width)).enumerate();
             rows.with_min_len(rows_per_task(width)).for_each(|(row, (dx, y))| {
-                let ((a, b), (da, db)) = (x[row * x_width..][..x_width].split_at(width), dx.split_at_mut(width));
+                let ((a, b), (da, db)) =
+                    (x[row * x_width..][..x_width].split_at(width), dx.split_at_mut(width));
                 let (dy, mask) = (&dy[row * width..][..width], mask.row(row));
-                vectorized!(isa, |simd| each(simd, width, #[inline(always)] |at| {
-                    let (value, slope) = evaluate(activation.function, at.get(a));
-                    let mut factor = mask.apply(at, value.all(1.0));
-                    let dy = at.get(dy);
-                    if activation.gated {
-                        at.set(db, dy * factor * value);
-                        factor = factor * at.get(b);
+                vectorized!(isa, |simd| each(
+                    simd,
+                    width,
+                    #[inline(always)]
+                    |at| {
+                        let (value, slope) = evaluate(activation.function, at.get(a));
+                        let mut factor = mask.apply(at, value.all(1.0));
+                        let dy = at.get(dy);
+                        if activation.gated {
+                            at.set(db, dy * factor * value);
+                            factor = factor * at.get(b);
+                        }
+                        at.set(da, dy * factor * slope);
+                        at.set(y, value * factor);
                     }
-                    at.set(da, dy * factor * slope);
-                    at.set(y, value * factor);
-                }))
+                ))
             });
             Ok(())
         })

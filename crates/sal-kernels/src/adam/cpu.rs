@@ -16,7 +16,12 @@ pub(super) fn sum_of_squares(isa: Isa, x: &Tensor) -> Result<Tensor> {
     let partials = x.slice()?.par_chunks(TASK).map(|x| {
         vectorized!(isa, |simd| {
             let mut sum = Floats::splat(simd, 0.0);
-            each(simd, x.len(), #[inline(always)] |at| sum = at.get(x).mul_add(at.get(x), sum));
+            each(
+                simd,
+                x.len(),
+                #[inline(always)]
+                |at| sum = at.get(x).mul_add(at.get(x), sum),
+            );
             f64::from(sum.sum())
         })
     });
@@ -41,23 +46,29 @@ pub(super) fn update(isa: Isa, adam: &Adam, state: &State, norm: f32) -> Result<
     ]
     .map(|x| x as f32);
     let task = |(value, gradient, first, second): (&mut [f32], &mut [f32], &mut [f32], &mut [f32])| {
-        vectorized!(isa, |simd| each(simd, value.len(), #[inline(always)] |at| {
-            let zero = Floats::splat(simd, 0.0);
-            let g = at.get(gradient) * clip;
-            let g = g.abs().below(NEGLIGIBLE, zero, g);
-            let m = at.get(first) * beta1 + g * rest1;
-            let v = at.get(second) * beta2 + g * g * rest2;
-            at.set(value, at.get(value) * decay - m * step / (v.sqrt() * root_scale + epsilon));
-            at.set(first, m.abs().below(NEGLIGIBLE, zero, m));
-            at.set(second, v.below(NEGLIGIBLE * NEGLIGIBLE, zero, v));
-            at.set(gradient, zero);
-        }))
+        vectorized!(isa, |simd| each(
+            simd,
+            value.len(),
+            #[inline(always)]
+            |at| {
+                let zero = Floats::splat(simd, 0.0);
+                let g = at.get(gradient) * clip;
+                let g = g.abs().below(NEGLIGIBLE, zero, g);
+                let m = at.get(first) * beta1 + g * rest1;
+                let v = at.get(second) * beta2 + g * g * rest2;
+                at.set(value, at.get(value) * decay - m * step / (v.sqrt() * root_scale + epsilon));
+                at.set(first, m.abs().below(NEGLIGIBLE, zero, m));
+                at.set(second, v.below(NEGLIGIBLE * NEGLIGIBLE, zero, v));
+                at.set(gradient, zero);
+            }
+        ))
     };
     write(&state.value, |value| {
         write(&state.gradient, |gradient| {
             write(&state.first_moment, |first| {
                 write(&state.second_moment, |second| {
-                    let [value, gradient, first, second] = [value, gradient, first, second].map(|x| x.par_chunks_mut(TASK));
+                    let [value, gradient, first, second] =
+                        [value, gradient, first, second].map(|x| x.par_chunks_mut(TASK));
                     (value, gradient, first, second).into_par_iter().for_each(task);
                     Ok(())
                 })

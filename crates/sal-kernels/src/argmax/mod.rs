@@ -39,10 +39,15 @@ fn cpu(isa: Isa, logits: &Tensor) -> Result<Tensor> {
             let (mut poison, mut best) = (Floats::splat(simd, 0.0), (f32::NEG_INFINITY, 0));
             for (index, run) in row.chunks(RUN).enumerate() {
                 let mut top = Floats::splat(simd, f32::MIN);
-                each(simd, run.len(), #[inline(always)] |at| {
-                    let x = at.get_or(run, f32::MIN);
-                    (top, poison) = (top.max(x), poison + x * 0.0);
-                });
+                each(
+                    simd,
+                    run.len(),
+                    #[inline(always)]
+                    |at| {
+                        let x = at.get_or(run, f32::MIN);
+                        (top, poison) = (top.max(x), poison + x * 0.0);
+                    },
+                );
                 if top.largest() > best.0 {
                     best = (top.largest(), index * RUN);
                 }

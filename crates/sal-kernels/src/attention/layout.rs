@@ -65,7 +65,8 @@ impl Layout {
             if span.queries.start != queries || span.queries.is_empty() {
                 bail!("{span:?} must have queries, starting at row {queries}");
             }
-            if first.is_empty() || span.hull().end > keys || (!second.is_empty() && second.start < first.end) {
+            if first.is_empty() || span.hull().end > keys || (!second.is_empty() && second.start < first.end)
+            {
                 bail!("{span:?} must have keys, in order, within {keys} rows");
             }
             if causal && (!second.is_empty() || first.len() < span.queries.len()) {

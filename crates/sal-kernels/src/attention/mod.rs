@@ -103,7 +103,13 @@ impl Attention {
     }
 
     /// The gradients of the inputs and tables, from `d_values`, that of `output.values`.
-    pub fn backward(&self, backend: &Backend, inputs: &Inputs, output: &Output, d_values: &Tensor) -> Result<Gradients> {
+    pub fn backward(
+        &self,
+        backend: &Backend,
+        inputs: &Inputs,
+        output: &Output,
+        d_values: &Tensor,
+    ) -> Result<Gradients> {
         let shape = [self.layout.queries(), self.check(inputs)?];
         check::shape("attention's output", &output.values, &shape)?;
         check::shape("attention's output gradient", d_values, &shape)?;

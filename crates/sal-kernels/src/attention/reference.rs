@@ -71,7 +71,8 @@ impl Dense {
         let mask = op.dropout.as_ref().map(|(dropout, key_places)| {
             let queries = &dropout.rows.values()[span.queries.clone()];
             let keys: Vec<u32> = rows.iter().map(|&key| key_places.values()[key]).collect();
-            let heads = (0..op.heads).map(|head| dropout.hash.for_head(head).factors(queries, &keys, &device));
+            let heads =
+                (0..op.heads).map(|head| dropout.hash.for_head(head).factors(queries, &keys, &device));
             Tensor::stack(&heads.collect::<Result<Vec<_>>>()?, 0)
         });
         Ok(Self {
@@ -98,7 +99,10 @@ pub(super) fn forward(op: &Attention, inputs: &Inputs) -> Result<Output> {
         values.push(join_heads(&dense.dropped(&dense.weights)?.matmul(&dense.values)?)?);
         log_sums.push(dense.log_sums);
     }
-    Ok(Output { values: Tensor::cat(&values, 0)?.contiguous()?, log_sums: Tensor::cat(&log_sums, 1)?.contiguous()? })
+    Ok(Output {
+        values: Tensor::cat(&values, 0)?.contiguous()?,
+        log_sums: Tensor::cat(&log_sums, 1)?.contiguous()?,
+    })
 }
 
 pub(super) fn backward(op: &Attention, inputs: &Inputs, d_values: &Tensor) -> Result<Gradients> {

@@ -144,7 +144,12 @@ pub fn add(backend: &Backend, residual: &Tensor, x: &Tensor, dropout: Option<&Dr
     run(backend, Some(residual), x, dropout)
 }
 
-fn run(backend: &Backend, residual: Option<&Tensor>, x: &Tensor, dropout: Option<&Dropout>) -> Result<Tensor> {
+fn run(
+    backend: &Backend,
+    residual: Option<&Tensor>,
+    x: &Tensor,
+    dropout: Option<&Dropout>,
+) -> Result<Tensor> {
     Dropout::check(dropout, check::matrix("dropout's input", x)?.0)?;
     match &backend.kind {
         Kind::Cpu(isa) => cpu::run(*isa, residual, x, dropout),

@@ -31,7 +31,12 @@ impl<'a> Matrix<'a> {
 
     /// `rows` by `columns` values, from the one at `row` and `column`.
     pub fn part(self, row: usize, rows: usize, column: usize, columns: usize) -> Self {
-        Self { data: &self.data[row * self.row_stride + column * self.column_stride..], rows, columns, ..self }
+        Self {
+            data: &self.data[row * self.row_stride + column * self.column_stride..],
+            rows,
+            columns,
+            ..self
+        }
     }
 
     /// One row of a matrix whose columns are adjacent.
@@ -97,7 +102,10 @@ pub(crate) fn write<T>(tensor: &Tensor, body: impl FnOnce(&mut [f32]) -> Result<
 }
 
 /// A new tensor that starts on a cache line. `fill` must write every value before reading it.
-pub(crate) fn create<T>(shape: impl Into<Shape>, fill: impl FnOnce(&mut [f32]) -> Result<T>) -> Result<(Tensor, T)> {
+pub(crate) fn create<T>(
+    shape: impl Into<Shape>,
+    fill: impl FnOnce(&mut [f32]) -> Result<T>,
+) -> Result<(Tensor, T)> {
     let shape = shape.into();
     let count = shape.elem_count();
     // SAFETY: only the values that `fill` writes are reachable through the tensor returned.

@@ -14,14 +14,30 @@ macro_rules! vectorized {
     ($isa:expr, |$simd:ident| $body:expr) => {
         match $isa.0 {
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            pulp::Arch::V4($simd) => pulp::Simd::vectorize($simd, #[inline(always)] || $body),
+            pulp::Arch::V4($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            pulp::Arch::V3($simd) => pulp::Simd::vectorize($simd, #[inline(always)] || $body),
+            pulp::Arch::V3($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
             #[cfg(target_arch = "aarch64")]
-            pulp::Arch::Neon($simd) => pulp::Simd::vectorize($simd, #[inline(always)] || $body),
+            pulp::Arch::Neon($simd) => pulp::Simd::vectorize(
+                $simd,
+                #[inline(always)]
+                || $body,
+            ),
             _ => {
                 let $simd = pulp::Scalar;
-                pulp::Simd::vectorize($simd, #[inline(always)] || $body)
+                pulp::Simd::vectorize(
+                    $simd,
+                    #[inline(always)]
+                    || $body,
+                )
             }
         }
     };

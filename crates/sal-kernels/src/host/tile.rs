@@ -58,12 +58,21 @@ pub(crate) fn multiply(isa: Isa, left: Left, right: Right, out: &mut [f32], out_
 /// # Safety
 /// The caller must have sole use of `left.rows` rows of `right.columns` values at `out`.
 #[inline(never)]
-pub(crate) unsafe fn multiply_raw(isa: Isa, left: Left, right: Right, out: *mut f32, out_stride: usize, add: bool) {
+pub(crate) unsafe fn multiply_raw(
+    isa: Isa,
+    left: Left,
+    right: Right,
+    out: *mut f32,
+    out_stride: usize,
+    add: bool,
+) {
     let (panel, depth, last) = (isa.panel(), left.columns, right.columns - 1);
     assert!(right.columns.is_multiple_of(isa.lanes()) && depth > 0 && left.rows > 0);
     assert!((left.rows - 1) * left.row_stride + (depth - 1) * left.column_stride < left.data.len());
     assert!(right.panel_stride >= panel);
-    assert!(last / panel * right.panel_stride + (depth - 1) * right.row_stride + last % panel < right.data.len());
+    assert!(
+        last / panel * right.panel_stride + (depth - 1) * right.row_stride + last % panel < right.data.len()
+    );
     // SAFETY: the operands' bounds are checked above, and the output's by the caller.
     vectorized!(isa, |simd| unsafe { tiles(simd, left, right, out, out_stride, add) })
 }
@@ -144,7 +153,8 @@ impl Tile {
                         for row in 0..ROWS {
                             let value = simd.splat_f32s(*left.add(row * self.left_strides.0));
                             for vector in 0..VECTORS {
-                                sums[row][vector] = simd.mul_add_e_f32s(value, vectors[vector], sums[row][vector]);
+                                sums[row][vector] =
+                                    simd.mul_add_e_f32s(value, vectors[vector], sums[row][vector]);
                             }
                         }
                         left = left.wrapping_add(self.left_strides.1);
@@ -153,7 +163,11 @@ impl Tile {
                     for row in 0..ROWS {
                         for vector in 0..VECTORS {
                             let (to, sum) = (place(row, vector), sums[row][vector]);
-                            to.write_unaligned(if self.add { simd.add_f32s(to.read_unaligned(), sum) } else { sum });
+                            to.write_unaligned(if self.add {
+                                simd.add_f32s(to.read_unaligned(), sum)
+                            } else {
+                                sum
+                            });
                         }
                     }
                 },

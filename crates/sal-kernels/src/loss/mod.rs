@@ -77,7 +77,13 @@ impl Loss {
     }
 
     /// The logits' gradient, given the gradient of each row's loss in `weights`, `[rows]`.
-    pub fn backward(self, backend: &Backend, logits: &Tensor, targets: &Targets, weights: &Tensor) -> Result<Tensor> {
+    pub fn backward(
+        self,
+        backend: &Backend,
+        logits: &Tensor,
+        targets: &Targets,
+        weights: &Tensor,
+    ) -> Result<Tensor> {
         self.check(logits, targets)?;
         check::shape("the rows' weights", weights, &[targets.rows()])?;
         let weights = weights.detach().contiguous()?;

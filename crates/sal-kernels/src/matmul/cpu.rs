@@ -9,10 +9,13 @@ use candle_core::{Result, Tensor, bail};
 use rayon::prelude::*;
 
 use crate::host::{
-    Aligned, Disjoint, Isa, Matrix, Read, Right, TILE_ROWS, each, multiply, multiply_raw, transpose, vectorized,
+    Aligned, Disjoint, Isa, Matrix, Read, Right, TILE_ROWS, each, multiply, multiply_raw, transpose,
+    vectorized,
 };
 
-fn knob(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
+fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
 /// A packed block of the right operand is `DEPTH` by `COLUMNS`, and stays in the L2 cache.
 static DEPTH: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| knob("KC", 256));
 static COLUMNS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| knob("NC", 256));
@@ -69,7 +72,8 @@ impl Product<'_> {
         let width = columns.div_ceil(blocks).next_multiple_of(self.isa.panel());
         let across = columns.div_ceil(width);
         // Equal shares for every thread, or enough tasks that an odd one hardly matters.
-        let down = (1..=threads).find(|down| (down * across).is_multiple_of(threads) || down * across >= 8 * threads);
+        let down = (1..=threads)
+            .find(|down| (down * across).is_multiple_of(threads) || down * across >= 8 * threads);
         let height = rows.div_ceil(down.unwrap_or(threads)).next_multiple_of(TILE_ROWS);
         let tasks = rows.div_ceil(height) * across;
         (0..tasks).into_par_iter().with_min_len(if threads == 1 { tasks } else { 1 }).for_each(|task| {
@@ -94,7 +98,9 @@ impl Product<'_> {
                 let strip = STRIP.min(first_row + rows - row);
                 let left = pack_left(isa, self.left.part(row, strip, from, count), &mut scratch.left);
                 if !self.turned && right.columns == columns {
-                    let out = self.out.pointer(row * self.out_stride + column, (strip - 1) * self.out_stride + columns);
+                    let out = self
+                        .out
+                        .pointer(row * self.out_stride + column, (strip - 1) * self.out_stride + columns);
                     // SAFETY: the block is in bounds, and no other task has these rows and columns.
                     unsafe { multiply_raw(isa, left, right, out, self.out_stride, add) };
                     continue;
@@ -105,7 +111,8 @@ impl Product<'_> {
                 if self.turned {
                     let data = scratch.turned.take(columns * STRIP);
                     transpose(isa, part, data, STRIP);
-                    let part = Matrix { data, rows: columns, columns: strip, row_stride: STRIP, column_stride: 1 };
+                    let part =
+                        Matrix { data, rows: columns, columns: strip, row_stride: STRIP, column_stride: 1 };
                     self.merge(part, column, row, add);
                 } else {
                     self.merge(part, row, column, add);
@@ -120,7 +127,12 @@ impl Product<'_> {
             // SAFETY: no other task has these rows and columns.
             let to = unsafe { self.out.part((row + index) * self.out_stride + column, part.columns) };
             let from = part.row(index);
-            each(simd, from.len(), #[inline(always)] |at| if add { at.add(to, at.get(from)) } else { at.set(to, at.get(from)) });
+            each(
+                simd,
+                from.len(),
+                #[inline(always)]
+                |at| if add { at.add(to, at.get(from)) } else { at.set(to, at.get(from)) },
+            );
         })
     }
 }
@@ -162,7 +174,12 @@ fn copy_rows(isa: Isa, from: Matrix, to: &mut [f32], width: usize, panel_stride:
     vectorized!(isa, |simd| for row in 0..from.rows {
         for (panel, from) in from.row(row).chunks(width).enumerate() {
             let to = &mut to[panel * panel_stride + row * width..][..from.len()];
-            each(simd, from.len(), #[inline(always)] |at| at.set(to, at.get(from)));
+            each(
+                simd,
+                from.len(),
+                #[inline(always)]
+                |at| at.set(to, at.get(from)),
+            );
         }
     })
 }

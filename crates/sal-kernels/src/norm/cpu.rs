@@ -12,13 +12,23 @@ use crate::host::{self, Floats, Isa, Read, each, rows_per_task, vectorized};
 fn statistics<S: Simd>(simd: S, x: &[f32], centred: bool, epsilon: f32) -> (f32, f32) {
     let (mut sum, mut squares) = (Floats::splat(simd, 0.0), Floats::splat(simd, 0.0));
     if centred {
-        each(simd, x.len(), #[inline(always)] |at| sum = sum + at.get(x));
+        each(
+            simd,
+            x.len(),
+            #[inline(always)]
+            |at| sum = sum + at.get(x),
+        );
     }
     let mean = sum.sum() / x.len() as f32;
-    each(simd, x.len(), #[inline(always)] |at| {
-        let offset = at.get_or(x, mean) - mean;
-        squares = offset.mul_add(offset, squares);
-    });
+    each(
+        simd,
+        x.len(),
+        #[inline(always)]
+        |at| {
+            let offset = at.get_or(x, mean) - mean;
+            squares = offset.mul_add(offset, squares);
+        },
+    );
     (mean, (squares.sum() / x.len() as f32 + epsilon).sqrt().recip())
 }
 
@@ -31,13 +41,21 @@ pub(super) fn forward(isa: Isa, norm: &Norm, x: &Tensor) -> Result<Tensor> {
         rows.with_min_len(rows_per_task(width)).for_each(|(out, x)| {
             vectorized!(isa, |simd| {
                 let (mean, scale) = statistics(simd, x, bias.is_some(), norm.epsilon);
-                each(simd, width, #[inline(always)] |at| {
-                    let y = (at.get(x) - mean) * scale * at.get(weight);
-                    at.set(out, match bias {
-                        Some(bias) => y + at.get(bias),
-                        None => y,
-                    });
-                });
+                each(
+                    simd,
+                    width,
+                    #[inline(always)]
+                    |at| {
+                        let y = (at.get(x) - mean) * scale * at.get(weight);
+                        at.set(
+                            out,
+                            match bias {
+                                Some(bias) => y + at.get(bias),
+                                None => y,
+                            },
+                        );
+                    },
+                );
             })
         });
         Ok(())
@@ -70,22 +88,36 @@ pub(super) fn backward(
                 let (x, dy) = (&x[start..][..width], &dy[start..][..width]);
                 let (mean, scale) = statistics(simd, x, centred, norm.epsilon);
                 let (mut sum, mut along) = (Floats::splat(simd, 0.0), Floats::splat(simd, 0.0));
-                each(simd, width, #[inline(always)] |at| {
-                    let (unit, dy) = ((at.get(x) - mean) * scale, at.get(dy));
-                    at.add(d_weight, dy * unit);
-                    at.add(d_bias, dy);
-                    let d_unit = dy * at.get(weight);
-                    (sum, along) = (sum + d_unit, d_unit.mul_add(unit, along));
-                });
-                let (shift, along) = (if centred { sum.sum() / width as f32 } else { 0.0 }, along.sum() / width as f32);
-                each(simd, width, #[inline(always)] |at| {
-                    let unit = (at.get(x) - mean) * scale;
-                    let own = (at.get(dy) * at.get(weight) - shift - unit * along) * scale;
-                    at.set(dx, match residual {
-                        Some(residual) => own + at.get(&residual[start..]),
-                        None => own,
-                    });
-                });
+                each(
+                    simd,
+                    width,
+                    #[inline(always)]
+                    |at| {
+                        let (unit, dy) = ((at.get(x) - mean) * scale, at.get(dy));
+                        at.add(d_weight, dy * unit);
+                        at.add(d_bias, dy);
+                        let d_unit = dy * at.get(weight);
+                        (sum, along) = (sum + d_unit, d_unit.mul_add(unit, along));
+                    },
+                );
+                let (shift, along) =
+                    (if centred { sum.sum() / width as f32 } else { 0.0 }, along.sum() / width as f32);
+                each(
+                    simd,
+                    width,
+                    #[inline(always)]
+                    |at| {
+                        let unit = (at.get(x) - mean) * scale;
+                        let own = (at.get(dy) * at.get(weight) - shift - unit * along) * scale;
+                        at.set(
+                            dx,
+                            match residual {
+                                Some(residual) => own + at.get(&residual[start..]),
+                                None => own,
+                            },
+                        );
+                    },
+                );
             })
         });
         Ok(())

@@ -24,7 +24,12 @@ pub(super) fn gather(indices: &[u32], table: &Tensor) -> Result<Tensor> {
     Ok(rows)
 }
 
-pub(super) fn scatter(indices: &[u32], table: &Tensor, rows: &Tensor, combine: impl Fn(&mut f32, f32)) -> Result<()> {
+pub(super) fn scatter(
+    indices: &[u32],
+    table: &Tensor,
+    rows: &Tensor,
+    combine: impl Fn(&mut f32, f32),
+) -> Result<()> {
     let rows = Read::new(rows);
     let rows = row_major(&rows)?;
     host::write(table, |table| {

@@ -65,7 +65,9 @@ impl Indices {
         let (rows, width) = check::matrix("a table", table)?;
         match self.0.iter().max() {
             None => bail!("no rows were asked of a table"),
-            Some(&index) if index as usize >= rows => bail!("index {index} is outside a table of {rows} rows"),
+            Some(&index) if index as usize >= rows => {
+                bail!("index {index} is outside a table of {rows} rows")
+            }
             Some(_) => Ok(width),
         }
     }

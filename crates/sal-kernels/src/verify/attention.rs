@@ -27,24 +27,68 @@ pub(super) fn cases(checker: &mut Checker) -> Result<()> {
     use Table::{Cells, Jumps, Positions};
     let full = Settings { head_width: 64, tables: &[Positions, Cells], dropout: 0.1 };
     let mut case = |name: &str, layout: Layout, fused: bool, settings: Settings| {
-        checker.case(&format!("{name}, {settings:?}"), |backend, draw| run(backend, draw, &layout, fused, settings))
+        checker.case(&format!("{name}, {settings:?}"), |backend, draw| {
+            run(backend, draw, &layout, fused, settings)
+        })
     };
     for length in [1, 15, 63, 64, 65, 97, 645] {
         for causal in [false, true] {
-            case(&format!("length {length}, causal {causal}"), Layout::within(&[length], causal)?, true, full)?;
+            case(
+                &format!("length {length}, causal {causal}"),
+                Layout::within(&[length], causal)?,
+                true,
+                full,
+            )?;
         }
     }
     let two_runs = |queries, first, second| Span { queries, keys: [first, second] };
     let layouts = [
         ("ragged", Layout::within(&[70, 1, 200, 16, 33], false)?, true),
         ("ragged causal", Layout::within(&[5, 130, 1, 25], true)?, true),
-        ("cross", Layout::new(vec![Span::new(0..8, 0..150), Span::new(8..9, 150..151), Span::new(9..80, 151..180)], 180, false)?, false),
-        ("shared and unseen keys", Layout::new(vec![Span::new(0..3, 90..200), Span::new(3..9, 5..70), Span::new(9..10, 90..200)], 210, false)?, false),
-        ("one query each", Layout::new(vec![Span::new(0..1, 0..9), Span::new(1..2, 40..41), Span::new(2..3, 80..215)], 240, false)?, false),
-        ("cached causal", Layout::new(vec![Span::new(0..1, 0..30), Span::new(1..70, 40..180)], 200, true)?, false),
+        (
+            "cross",
+            Layout::new(
+                vec![Span::new(0..8, 0..150), Span::new(8..9, 150..151), Span::new(9..80, 151..180)],
+                180,
+                false,
+            )?,
+            false,
+        ),
+        (
+            "shared and unseen keys",
+            Layout::new(
+                vec![Span::new(0..3, 90..200), Span::new(3..9, 5..70), Span::new(9..10, 90..200)],
+                210,
+                false,
+            )?,
+            false,
+        ),
+        (
+            "one query each",
+            Layout::new(
+                vec![Span::new(0..1, 0..9), Span::new(1..2, 40..41), Span::new(2..3, 80..215)],
+                240,
+                false,
+            )?,
+            false,
+        ),
+        (
+            "cached causal",
+            Layout::new(vec![Span::new(0..1, 0..30), Span::new(1..70, 40..180)], 200, true)?,
+            false,
+        ),
         (
             "blocks and globals",
-            Layout::new(vec![Span::new(0..6, 0..190), Span::new(6..76, 0..76), two_runs(76..176, 0..6, 76..176), two_runs(176..190, 0..6, 176..190)], 190, false)?,
+            Layout::new(
+                vec![
+                    Span::new(0..6, 0..190),
+                    Span::new(6..76, 0..76),
+                    two_runs(76..176, 0..6, 76..176),
+                    two_runs(176..190, 0..6, 176..190),
+                ],
+                190,
+                false,
+            )?,
             true,
         ),
     ];
@@ -76,7 +120,13 @@ fn codes(draw: &mut Draw, table: Table, count: usize) -> Codes {
     (0..count).map(code).collect()
 }
 
-fn run(backend: &Backend, draw: &mut Draw, layout: &Layout, fused: bool, settings: Settings) -> Result<Named> {
+fn run(
+    backend: &Backend,
+    draw: &mut Draw,
+    layout: &Layout,
+    fused: bool,
+    settings: Settings,
+) -> Result<Named> {
     const HEADS: usize = 2;
     let (queries, keys, width) = (layout.queries(), layout.keys(), HEADS * settings.head_width);
     let mut op = Attention { scale: 0.125, ..Attention::new(layout.clone(), HEADS) };
@@ -90,7 +140,10 @@ fn run(backend: &Backend, draw: &mut Draw, layout: &Layout, fused: bool, setting
     op.dropout = draw.dropout(settings.dropout, queries)?.map(|dropout| (dropout, draw.places(keys)));
     let inputs = match fused {
         true => Inputs::Fused(draw.normal(&[queries, 3 * width], 1.0)?),
-        false => Inputs::Split { queries: draw.normal(&[queries, width], 1.0)?, keys_values: draw.normal(&[keys, 2 * width], 1.0)? },
+        false => Inputs::Split {
+            queries: draw.normal(&[queries, width], 1.0)?,
+            keys_values: draw.normal(&[keys, 2 * width], 1.0)?,
+        },
     };
     let output = op.forward(backend, &inputs)?;
     let grads = op.backward(backend, &inputs, &output, &draw.normal(&[queries, width], 1.0)?)?;

@@ -13,19 +13,24 @@ use crate::rows::Indices;
 const SHAPES: [(usize, usize); 6] = [(1, 1), (3, 7), (2, 16), (5, 33), (9, 768), (150, 520)];
 
 pub(super) fn matmul(checker: &mut Checker) -> Result<()> {
-    let shapes = [(1, 1, 1), (1, 40, 300), (7, 1, 9), (8, 300, 1), (13, 70, 65), (50, 1100, 130), (203, 300, 531)];
+    let shapes =
+        [(1, 1, 1), (1, 40, 300), (7, 1, 9), (8, 300, 1), (13, 70, 65), (50, 1100, 130), (203, 300, 531)];
     for (rows, depth, columns) in shapes {
         for turned in [[false, false], [false, true], [true, false], [true, true]] {
-            checker.case(&format!("{rows} x {depth} x {columns}, transposed {turned:?}"), |backend, draw| {
-                let mut operand = |rows, columns, turned| match turned {
-                    true => draw.normal(&[columns, rows], 1.0)?.t(),
-                    false => draw.normal(&[rows, columns], 1.0),
-                };
-                let (left, right) = (operand(rows, depth, turned[0])?, operand(depth, columns, turned[1])?);
-                let sum = draw.normal(&[rows, columns], 1.0)?;
-                crate::matmul::accumulate(backend, &sum, &left, &right)?;
-                Ok(vec![("product", crate::matmul::product(backend, &left, &right)?), ("sum", sum)])
-            })?;
+            checker.case(
+                &format!("{rows} x {depth} x {columns}, transposed {turned:?}"),
+                |backend, draw| {
+                    let mut operand = |rows, columns, turned| match turned {
+                        true => draw.normal(&[columns, rows], 1.0)?.t(),
+                        false => draw.normal(&[rows, columns], 1.0),
+                    };
+                    let (left, right) =
+                        (operand(rows, depth, turned[0])?, operand(depth, columns, turned[1])?);
+                    let sum = draw.normal(&[rows, columns], 1.0)?;
+                    crate::matmul::accumulate(backend, &sum, &left, &right)?;
+                    Ok(vec![("product", crate::matmul::product(backend, &left, &right)?), ("sum", sum)])
+                },
+            )?;
         }
     }
     Ok(())
@@ -34,17 +39,28 @@ pub(super) fn matmul(checker: &mut Checker) -> Result<()> {
 pub(super) fn norm(checker: &mut Checker) -> Result<()> {
     for (tokens, width) in SHAPES {
         for (biased, residual) in [(false, false), (false, true), (true, false), (true, true)] {
-            checker.case(&format!("{tokens} x {width}, bias {biased}, residual {residual}"), |backend, draw| {
-                let mut pair = || Ok::<_, candle_core::Error>((draw.normal(&[width], 1.0)?, biased.then_some(draw.normal(&[width], 1.0)?)));
-                let ((weight, bias), (d_weight, d_bias)) = (pair()?, pair()?);
-                let (norm, grads) = (Norm { weight, bias, epsilon: 1e-2 }, NormGrads { weight: d_weight, bias: d_bias });
-                let (x, dy) = ((draw.normal(&[tokens, width], 2.0)? + 1.0)?, draw.normal(&[tokens, width], 1.0)?);
-                let d_residual = residual.then_some(draw.normal(&[tokens, width], 1.0)?);
-                let dx = norm.backward(backend, &x, &dy, d_residual.as_ref(), &grads)?;
-                let mut results = vec![("y", norm.forward(backend, &x)?), ("dx", dx), ("d_weight", grads.weight)];
-                results.extend(grads.bias.map(|bias| ("d_bias", bias)));
-                Ok(results)
-            })?;
+            checker.case(
+                &format!("{tokens} x {width}, bias {biased}, residual {residual}"),
+                |backend, draw| {
+                    let mut pair = || {
+                        Ok::<_, candle_core::Error>((
+                            draw.normal(&[width], 1.0)?,
+                            biased.then_some(draw.normal(&[width], 1.0)?),
+                        ))
+                    };
+                    let ((weight, bias), (d_weight, d_bias)) = (pair()?, pair()?);
+                    let (norm, grads) =
+                        (Norm { weight, bias, epsilon: 1e-2 }, NormGrads { weight: d_weight, bias: d_bias });
+                    let (x, dy) =
+                        ((draw.normal(&[tokens, width], 2.0)? + 1.0)?, draw.normal(&[tokens, width], 1.0)?);
+                    let d_residual = residual.then_some(draw.normal(&[tokens, width], 1.0)?);
+                    let dx = norm.backward(backend, &x, &dy, d_residual.as_ref(), &grads)?;
+                    let mut results =
+                        vec![("y", norm.forward(backend, &x)?), ("dx", dx), ("d_weight", grads.weight)];
+                    results.extend(grads.bias.map(|bias| ("d_bias", bias)));
+                    Ok(results)
+                },
+            )?;
         }
     }
     Ok(())
@@ -54,7 +70,8 @@ pub(super) fn dropout(checker: &mut Checker) -> Result<()> {
     for (tokens, width) in SHAPES {
         for rate in [0.0, 0.1, 0.5] {
             checker.case(&format!("{tokens} x {width}, rate {rate}"), |backend, draw| {
-                let (x, residual) = (draw.normal(&[tokens, width], 1.0)?, draw.normal(&[tokens, width], 1.0)?);
+                let (x, residual) =
+                    (draw.normal(&[tokens, width], 1.0)?, draw.normal(&[tokens, width], 1.0)?);
                 let dropout = draw.dropout(rate, tokens)?;
                 Ok(vec![
                     ("alone", crate::dropout::apply(backend, &x, dropout.as_ref())?),
@@ -71,12 +88,20 @@ pub(super) fn activation(checker: &mut Checker) -> Result<()> {
         for function in [Function::Relu, Function::Gelu, Function::GeluTanh, Function::Silu] {
             for (gated, rate) in [(false, 0.0), (false, 0.1), (true, 0.0), (true, 0.1)] {
                 let activation = Activation { function, gated };
-                checker.case(&format!("{tokens} x {width}, {activation:?}, dropout {rate}"), |backend, draw| {
-                    let x = draw.normal(&[tokens, if gated { 2 * width } else { width }], 3.0)?;
-                    let (dy, dropout) = (draw.normal(&[tokens, width], 1.0)?, draw.dropout(rate, tokens)?);
-                    let (dx, again) = activation.backward(backend, &x, &dy, dropout.as_ref())?;
-                    Ok(vec![("y", activation.forward(backend, &x, dropout.as_ref())?), ("dx", dx), ("y again", again)])
-                })?;
+                checker.case(
+                    &format!("{tokens} x {width}, {activation:?}, dropout {rate}"),
+                    |backend, draw| {
+                        let x = draw.normal(&[tokens, if gated { 2 * width } else { width }], 3.0)?;
+                        let (dy, dropout) =
+                            (draw.normal(&[tokens, width], 1.0)?, draw.dropout(rate, tokens)?);
+                        let (dx, again) = activation.backward(backend, &x, &dy, dropout.as_ref())?;
+                        Ok(vec![
+                            ("y", activation.forward(backend, &x, dropout.as_ref())?),
+                            ("dx", dx),
+                            ("y again", again),
+                        ])
+                    },
+                )?;
             }
         }
     }
@@ -85,18 +110,32 @@ pub(super) fn activation(checker: &mut Checker) -> Result<()> {
 
 pub(super) fn loss(checker: &mut Checker) -> Result<()> {
     for (rows, vocabulary) in SHAPES.into_iter().chain([(3, 32_128)]) {
-        for loss in [Loss::Binary, Loss::CrossEntropy { smoothing: 0.0 }, Loss::CrossEntropy { smoothing: 0.1 }] {
+        for loss in
+            [Loss::Binary, Loss::CrossEntropy { smoothing: 0.0 }, Loss::CrossEntropy { smoothing: 0.1 }]
+        {
             // Pretrained T5's logits lie far below zero, and a few far above.
             for (mean, deviation) in [(0.0, 1.0), (-20.0, 4.0), (0.0, 60.0)] {
-                checker.case(&format!("{rows} x {vocabulary} around {mean} by {deviation}, {loss:?}"), |backend, draw| {
-                    let logits = (draw.normal(&[rows, vocabulary], deviation)? + mean)?;
-                    let mut targets = Targets::default();
-                    for row in 0..rows {
-                        targets.push([1.0, 0.3, 0.6].map(|score| (draw.below(vocabulary), score)).into_iter().take(3 - row % 4));
-                    }
-                    let gradient = loss.backward(backend, &logits, &targets, &draw.normal(&[rows], 1.0)?)?;
-                    Ok(vec![("losses", loss.forward(backend, &logits, &targets)?), ("gradient", gradient)])
-                })?;
+                checker.case(
+                    &format!("{rows} x {vocabulary} around {mean} by {deviation}, {loss:?}"),
+                    |backend, draw| {
+                        let logits = (draw.normal(&[rows, vocabulary], deviation)? + mean)?;
+                        let mut targets = Targets::default();
+                        for row in 0..rows {
+                            targets.push(
+                                [1.0, 0.3, 0.6]
+                                    .map(|score| (draw.below(vocabulary), score))
+                                    .into_iter()
+                                    .take(3 - row % 4),
+                            );
+                        }
+                        let gradient =
+                            loss.backward(backend, &logits, &targets, &draw.normal(&[rows], 1.0)?)?;
+                        Ok(vec![
+                            ("losses", loss.forward(backend, &logits, &targets)?),
+                            ("gradient", gradient),
+                        ])
+                    },
+                )?;
             }
         }
     }
@@ -116,11 +155,16 @@ pub(super) fn adam(checker: &mut Checker) -> Result<()> {
                     results.push(("norm", norm.clone()));
                     // An update with a norm that is not finite must change nothing but the gradient.
                     let norm = if step == 3 { (norm * f64::NAN)? } else { norm };
-                    let adam = Adam { rate: 0.3, betas: (0.8, 0.9), epsilon: 1e-4, weight_decay, max_norm, step };
+                    let adam =
+                        Adam { rate: 0.3, betas: (0.8, 0.9), epsilon: 1e-4, weight_decay, max_norm, step };
                     adam.update(backend, &state, &norm)?;
                     results.push(("gradient", state.gradient.copy()?));
                 }
-                results.extend([("value", value), ("first moment", state.first_moment), ("second moment", state.second_moment)]);
+                results.extend([
+                    ("value", value),
+                    ("first moment", state.first_moment),
+                    ("second moment", state.second_moment),
+                ]);
                 Ok(results)
             })?;
         }
@@ -136,7 +180,11 @@ pub(super) fn rows(checker: &mut Checker) -> Result<()> {
             let distinct: Indices = (0..tokens as u32).rev().map(|row| 3 * row + 1).collect();
             let gathered = repeated.gather(backend, &table)?;
             repeated.add(backend, &table, &draw.normal(&[tokens, width], 1.0)?)?;
-            distinct.set(backend, &cache, &draw.normal(&[tokens, 2 * width], 1.0)?.narrow(1, width, width)?)?;
+            distinct.set(
+                backend,
+                &cache,
+                &draw.normal(&[tokens, 2 * width], 1.0)?.narrow(1, width, width)?,
+            )?;
             Ok(vec![("gathered", gathered), ("added", table), ("set", cache)])
         })?;
     }
@@ -152,7 +200,8 @@ pub(super) fn argmax(checker: &mut Checker) -> Result<()> {
             let poisoned = Tensor::cat(&[&logits, &Tensor::full(f32::NAN, (rows, 1), logits.device())?], 1)?;
             let refused = crate::argmax::argmax(backend, &poisoned.contiguous()?)?;
             // Scaled so that being one column out is far beyond any tolerance.
-            let digits = |x: Tensor| x.to_vec1::<u32>().map(|x| x.into_iter().flat_map(|x| [x % 7, x % 11, x % 13]));
+            let digits =
+                |x: Tensor| x.to_vec1::<u32>().map(|x| x.into_iter().flat_map(|x| [x % 7, x % 11, x % 13]));
             let digits = |x| Tensor::from_iter(digits(x)?, logits.device())?.to_dtype(DType::F32);
             Ok(vec![("best", digits(best)?), ("refused", digits(refused)?)])
         })?;

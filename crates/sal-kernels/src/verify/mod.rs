@@ -20,7 +20,8 @@ fn error_and_scale(got: &Tensor, want: &Tensor) -> Result<(f64, f64)> {
     if got.dims() != want.dims() {
         bail!("shape {:?} differs from the expected {:?}", got.dims(), want.dims());
     }
-    let values = |x: &Tensor| x.to_device(&Device::Cpu)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1::<f64>();
+    let values =
+        |x: &Tensor| x.to_device(&Device::Cpu)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1::<f64>();
     let (mut error, mut scale) = (0f64, 0f64);
     for (got, want) in values(got)?.into_iter().zip(values(want)?) {
         let difference = (got - want).abs();

@@ -71,7 +71,8 @@ pub(in crate::attention) fn backward(
             (Inputs::Split { queries, keys_values }, sums)
         }
     };
-    let tables = pass.problem.tables.iter().enumerate().map(|(index, table)| table_gradient(table, index, &sums));
+    let tables =
+        pass.problem.tables.iter().enumerate().map(|(index, table)| table_gradient(table, index, &sums));
     Ok(Gradients { inputs, tables: tables.collect::<Result<_>>()? })
 }
 
@@ -103,10 +104,20 @@ impl Pass<'_> {
     /// Returns each task's gradient sums for each table's entries.
     fn run(&self, d_queries: Target, d_keys_values: Target) -> Vec<Vec<Vec<f32>>> {
         let tasks = (0..self.problem.tasks()).into_par_iter().with_max_len(1);
-        tasks.map(|index| SCRATCH.with_borrow_mut(|scratch| self.task(index, scratch, d_queries, d_keys_values))).collect()
+        tasks
+            .map(|index| {
+                SCRATCH.with_borrow_mut(|scratch| self.task(index, scratch, d_queries, d_keys_values))
+            })
+            .collect()
     }
 
-    fn task(&self, index: usize, scratch: &mut Scratch, all_queries: Target, all_keys: Target) -> Vec<Vec<f32>> {
+    fn task(
+        &self,
+        index: usize,
+        scratch: &mut Scratch,
+        all_queries: Target,
+        all_keys: Target,
+    ) -> Vec<Vec<f32>> {
         let (problem, padded) = (&self.problem, self.problem.padded);
         let [keys, values, queries, lanes, weights, d_queries, d_keys, d_values, d_out, d_lanes, d_scores, _] =
             &mut scratch.floats;
@@ -115,7 +126,8 @@ impl Pass<'_> {
         let (weights, d_scores) = (weights.take(KEYS * QUERIES), d_scores.take(KEYS * QUERIES));
         let mut sums: Vec<Vec<f32>> = problem.tables.iter().map(|table| vec![0.0; table.entries()]).collect();
         for block in task.blocks() {
-            let queries = problem.copy_head(problem.queries, &block.queries, task.head, problem.op.scale, queries);
+            let queries =
+                problem.copy_head(problem.queries, &block.queries, task.head, problem.op.scale, queries);
             // Dropout's scale rides on the output's gradient.
             let d_out = problem.copy_head(self.d_values, &block.queries, task.head, task.keep_scale(), d_out);
             let (lanes, d_lanes) = (problem.to_lanes(queries, lanes), problem.to_lanes(d_out, d_lanes));
@@ -126,7 +138,10 @@ impl Pass<'_> {
                 task.products(task.keys, &keys, lanes, weights);
                 task.products(task.values, &keys, d_lanes, d_scores);
                 vectorized!(problem.isa, |simd| {
-                    by_biases!(&mut *biases, differentiate(simd, &task, &block, &keys, &statistics, [weights, d_scores]))
+                    by_biases!(
+                        &mut *biases,
+                        differentiate(simd, &task, &block, &keys, &statistics, [weights, d_scores])
+                    )
                 });
                 let (from, d_scores) = (keys.start * padded, block.tile(d_scores, &keys));
                 problem.add_product(block.tile(weights, &keys), d_out, &mut d_values[from..]);
@@ -145,9 +160,15 @@ impl Pass<'_> {
         let width = self.problem.head_width;
         let mut statistics = Statistics { log_sum: [f32::INFINITY; QUERIES], mean: [0.0; QUERIES] };
         vectorized!(self.problem.isa, |simd| for (lane, query) in block.queries.clone().enumerate() {
-            let (values, d_values) = (&self.values.row(query)[head * width..], &self.d_values.row(query)[head * width..]);
+            let (values, d_values) =
+                (&self.values.row(query)[head * width..], &self.d_values.row(query)[head * width..]);
             let mut dot = Floats::splat(simd, 0.0);
-            each(simd, width, #[inline(always)] |at| dot = at.get(values).mul_add(at.get(d_values), dot));
+            each(
+                simd,
+                width,
+                #[inline(always)]
+                |at| dot = at.get(values).mul_add(at.get(d_values), dot),
+            );
             statistics.mean[lane] = dot.sum();
             statistics.log_sum[lane] = self.log_sums[head * self.values.rows + query];
         });
@@ -157,11 +178,23 @@ impl Pass<'_> {
     /// Writes scratch rows to one head's columns of an output.
     fn store(&self, rows: &[f32], scale: f32, target: Target, first_row: usize, head: usize) {
         let width = self.problem.head_width;
-        vectorized!(self.problem.isa, |simd| for (row, from) in rows.chunks(self.problem.padded).enumerate() {
-            // SAFETY: a query is in one span and a key in one group, so only this task has this head of them.
-            let to = unsafe { target.data.part((first_row + row) * target.stride + target.first_column + head * width, width) };
-            each(simd, width, #[inline(always)] |at| at.set(to, at.get(from) * scale));
-        })
+        vectorized!(
+            self.problem.isa,
+            |simd| for (row, from) in rows.chunks(self.problem.padded).enumerate() {
+                // SAFETY: a query is in one span and a key in one group, so only this task has this head of them.
+                let to = unsafe {
+                    target
+                        .data
+                        .part((first_row + row) * target.stride + target.first_column + head * width, width)
+                };
+                each(
+                    simd,
+                    width,
+                    #[inline(always)]
+                    |at| at.set(to, at.get(from) * scale),
+                );
+            }
+        )
     }
 }
 
@@ -193,7 +226,8 @@ fn differentiate<S: Simd, const BIASES: usize>(
                 Some((hash, key)) => hash.keep(key, Bits::load(&block.hashes[lane..]), weight),
                 None => weight,
             };
-            let d_score = kept * Floats::load(simd, &d_scores[lane..]) - weight * Floats::load(simd, &statistics.mean[lane..]);
+            let d_score = kept * Floats::load(simd, &d_scores[lane..])
+                - weight * Floats::load(simd, &statistics.mean[lane..]);
             kept.store(&mut weights[lane..]);
             d_score.store(&mut d_scores[lane..]);
             for bias in &mut biases {

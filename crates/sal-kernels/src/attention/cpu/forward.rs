@@ -41,7 +41,8 @@ fn task(problem: &Problem, index: usize, scratch: &mut Scratch, values: Disjoint
     let task = Task::new(problem, index, keys, task_values);
     let (isa, padded, tile) = (problem.isa, problem.padded, tile.take(KEYS * QUERIES));
     for block in task.blocks() {
-        let queries = problem.copy_head(problem.queries, &block.queries, task.head, problem.op.scale, queries);
+        let queries =
+            problem.copy_head(problem.queries, &block.queries, task.head, problem.op.scale, queries);
         let lanes = problem.to_lanes(queries, lanes);
         let biases = task.prepare_biases(&block, &mut scratch.biases, false);
         let out = out.zeros(queries.len());
@@ -50,20 +51,41 @@ fn task(problem: &Problem, index: usize, scratch: &mut Scratch, values: Disjoint
             task.products(task.keys, &keys, lanes, tile);
             vectorized!(isa, |simd| {
                 by_biases!(&mut *biases, weigh(simd, &task, &block, &keys, tile, &mut running));
-                for (row, &fade) in out.chunks_mut(padded).zip(&running.fade).filter(|(_, fade)| **fade != 1.0) {
-                    each(simd, padded, #[inline(always)] |at| at.set(row, at.get(row) * fade));
+                for (row, &fade) in
+                    out.chunks_mut(padded).zip(&running.fade).filter(|(_, fade)| **fade != 1.0)
+                {
+                    each(
+                        simd,
+                        padded,
+                        #[inline(always)]
+                        |at| at.set(row, at.get(row) * fade),
+                    );
                 }
             });
-            problem.add_product(block.tile(tile, &keys).transposed(), &task.values[keys.start * padded..], out);
+            problem.add_product(
+                block.tile(tile, &keys).transposed(),
+                &task.values[keys.start * padded..],
+                out,
+            );
         }
-        vectorized!(isa, |simd| for (lane, (query, row)) in block.queries.clone().zip(out.chunks(padded)).enumerate() {
+        vectorized!(isa, |simd| for (lane, (query, row)) in
+            block.queries.clone().zip(out.chunks(padded)).enumerate()
+        {
             let (width, queries) = (problem.head_width, problem.queries);
             // SAFETY: a query is in one span, so only this task has this head of it.
             let (to, log_sum) = unsafe {
-                (values.part(query * queries.columns + task.head * width, width), log_sums.part(task.head * queries.rows + query, 1))
+                (
+                    values.part(query * queries.columns + task.head * width, width),
+                    log_sums.part(task.head * queries.rows + query, 1),
+                )
             };
             let scale = task.keep_scale() / running.sum[lane];
-            each(simd, width, #[inline(always)] |at| at.set(to, at.get(row) * scale));
+            each(
+                simd,
+                width,
+                #[inline(always)]
+                |at| at.set(to, at.get(row) * scale),
+            );
             log_sum[0] = running.top[lane] + running.sum[lane].ln();
         });
     }

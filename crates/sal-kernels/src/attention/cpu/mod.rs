@@ -65,7 +65,15 @@ impl<'a> Problem<'a> {
         }
         let head_width = queries.columns / op.heads;
         let tables = op.biases.iter().map(Table::new).collect::<Result<_>>()?;
-        Ok(Self { isa, op, queries, keys_values, tables, head_width, padded: head_width.next_multiple_of(isa.lanes()) })
+        Ok(Self {
+            isa,
+            op,
+            queries,
+            keys_values,
+            tables,
+            head_width,
+            padded: head_width.next_multiple_of(isa.lanes()),
+        })
     }
 
     fn tasks(&self) -> usize {
@@ -74,13 +82,25 @@ impl<'a> Problem<'a> {
 
     /// Copies one head's columns of these rows to scratch space. In place they are a whole layer's
     /// width apart, and would evict each other from the cache.
-    fn copy_head<'s>(&self, from: Matrix, rows: &Range<usize>, head: usize, scale: f32, to: &'s mut Aligned) -> &'s [f32] {
+    fn copy_head<'s>(
+        &self,
+        from: Matrix,
+        rows: &Range<usize>,
+        head: usize,
+        scale: f32,
+        to: &'s mut Aligned,
+    ) -> &'s [f32] {
         let from = from.part(rows.start, rows.len(), head * self.head_width, self.head_width);
         let count = rows.len() * self.padded;
         let to = if self.padded == self.head_width { to.take(count) } else { to.zeros(count) };
         vectorized!(self.isa, |simd| for (row, to) in to.chunks_mut(self.padded).enumerate() {
             let from = from.row(row);
-            each(simd, from.len(), #[inline(always)] |at| at.set(to, at.get(from) * scale));
+            each(
+                simd,
+                from.len(),
+                #[inline(always)]
+                |at| at.set(to, at.get(from) * scale),
+            );
         });
         to
     }
@@ -94,14 +114,22 @@ impl<'a> Problem<'a> {
     fn to_lanes<'s>(&self, rows: &[f32], to: &'s mut Aligned) -> Right<'s> {
         let count = rows.len() / self.padded;
         let lanes = count.next_multiple_of(self.isa.lanes());
-        let to = if lanes == count { to.take(self.head_width * lanes) } else { to.zeros(self.head_width * lanes) };
+        let to =
+            if lanes == count { to.take(self.head_width * lanes) } else { to.zeros(self.head_width * lanes) };
         transpose(self.isa, self.matrix(rows, count), to, lanes);
         Right::rows(self.isa, to, lanes, lanes)
     }
 
     /// `out += weights * rows`, where `rows` and `out` are scratch rows.
     fn add_product(&self, weights: Matrix, rows: &[f32], out: &mut [f32]) {
-        multiply(self.isa, weights, Right::rows(self.isa, rows, self.padded, self.padded), out, self.padded, true);
+        multiply(
+            self.isa,
+            weights,
+            Right::rows(self.isa, rows, self.padded, self.padded),
+            out,
+            self.padded,
+            true,
+        );
     }
 }
 
@@ -150,7 +178,12 @@ impl<'a> Task<'a> {
     }
 
     /// Readies the rows of each bias for a block. With `gradients`, their sums start at zero.
-    fn prepare_biases<'s>(&self, block: &Block, rows: &'s mut [BiasRows], gradients: bool) -> &'s mut [BiasRows] {
+    fn prepare_biases<'s>(
+        &self,
+        block: &Block,
+        rows: &'s mut [BiasRows],
+        gradients: bool,
+    ) -> &'s mut [BiasRows] {
         let mut used = 0;
         for (index, table) in self.problem.tables.iter().enumerate() {
             used += usize::from(rows[used].prepare(self, table, index, block, gradients));
@@ -177,8 +210,17 @@ struct Block {
 }
 
 impl Block {
-    fn new(span: &Span, queries: Range<usize>, first_key: usize, causal: bool, hashes: [u32; QUERIES]) -> Self {
-        let mut keys = span.keys.clone().map(|run| if run.is_empty() { 0..0 } else { run.start - first_key..run.end - first_key });
+    fn new(
+        span: &Span,
+        queries: Range<usize>,
+        first_key: usize,
+        causal: bool,
+        hashes: [u32; QUERIES],
+    ) -> Self {
+        let mut keys = span
+            .keys
+            .clone()
+            .map(|run| if run.is_empty() { 0..0 } else { run.start - first_key..run.end - first_key });
         let diagonal = causal.then(|| queries.start.wrapping_add_signed(span.lead()) - first_key);
         if let Some(diagonal) = diagonal {
             keys[0].end = diagonal + queries.len();
@@ -187,7 +229,9 @@ impl Block {
     }
 
     fn tiles(&self) -> impl Iterator<Item = Range<usize>> {
-        self.keys.iter().flat_map(|run| run.clone().step_by(KEYS).map(|start| start..run.end.min(start + KEYS)))
+        self.keys
+            .iter()
+            .flat_map(|run| run.clone().step_by(KEYS).map(|start| start..run.end.min(start + KEYS)))
     }
 
     /// A tile as `[keys, queries]`.
@@ -210,9 +254,11 @@ impl Block {
             score = score + Floats::load(simd, &row[lane..]);
         }
         match self.diagonal {
-            Some(diagonal) if key > diagonal => {
-                Floats::load(simd, &LANES[lane..]).below((key - diagonal) as f32, score.all(f32::NEG_INFINITY), score)
-            }
+            Some(diagonal) if key > diagonal => Floats::load(simd, &LANES[lane..]).below(
+                (key - diagonal) as f32,
+                score.all(f32::NEG_INFINITY),
+                score,
+            ),
             _ => score,
         }
     }

@@ -21,7 +21,9 @@ pub(super) struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn new(bias: &'a Bias) -> Result<Self> {
         let heads = bias.table.t()?.to_vec2::<f32>()?;
-        let spread = |head: &'_ Vec<f32>| bias.buckets.rows().iter().map(|&row| head[row as usize]).chain([0.0]).collect::<Vec<_>>();
+        let spread = |head: &'_ Vec<f32>| {
+            bias.buckets.rows().iter().map(|&row| head[row as usize]).chain([0.0]).collect::<Vec<_>>()
+        };
         Ok(Self { bias, values: heads.iter().flat_map(spread).collect() })
     }
 
@@ -63,7 +65,14 @@ impl<'a> Rows<'a> {
 
 impl BiasRows {
     /// Returns whether any query of the block has a code.
-    pub fn prepare(&mut self, task: &Task, table: &Table, index: usize, block: &Block, gradients: bool) -> bool {
+    pub fn prepare(
+        &mut self,
+        task: &Task,
+        table: &Table,
+        index: usize,
+        block: &Block,
+        gradients: bool,
+    ) -> bool {
         let bias = table.bias;
         let queries = &bias.query_codes.values()[block.queries.clone()];
         let coded = queries.iter().copied().filter(|&code| code >= 0);
@@ -71,9 +80,12 @@ impl BiasRows {
         // Keys further out than this have the same row as the key at the limit.
         let limits = (lowest - bias.buckets.reach(), highest.saturating_add(bias.buckets.reach()));
         let codes = &bias.key_codes.values()[task.group.keys.clone()];
-        let keys = block.keys.iter().cloned().flatten().map(|key| {
-            (key, (codes[key] >= 0).then(|| codes[key].clamp(limits.0, limits.1)))
-        });
+        let keys = block
+            .keys
+            .iter()
+            .cloned()
+            .flatten()
+            .map(|key| (key, (codes[key] >= 0).then(|| codes[key].clamp(limits.0, limits.1))));
 
         let none = table.entries() as u32 - 1;
         self.index = index;
@@ -96,18 +108,30 @@ impl BiasRows {
         true
     }
 
-    fn windows(&mut self, bias: &Bias, first_query: i32, keys: impl Iterator<Item = (usize, Option<i32>)> + Clone) {
+    fn windows(
+        &mut self,
+        bias: &Bias,
+        first_query: i32,
+        keys: impl Iterator<Item = (usize, Option<i32>)> + Clone,
+    ) {
         let coded = keys.clone().filter_map(|(_, code)| code);
         let (low, high) = (coded.clone().min().unwrap_or(0), coded.max().unwrap_or(0));
         let line = 0..high - low + QUERIES as i32;
-        self.entries.extend(line.map(|step| bias.buckets.index((high - first_query).saturating_sub(step)) as u32));
+        self.entries
+            .extend(line.map(|step| bias.buckets.index((high - first_query).saturating_sub(step)) as u32));
         for (key, code) in keys {
             self.starts[key] = code.map_or(0, |code| QUERIES as u32 + (high - code) as u32);
         }
     }
 
     #[inline(always)]
-    fn shared_rows(&mut self, bias: &Bias, queries: &[i32], none: u32, keys: impl Iterator<Item = (usize, Option<i32>)>) {
+    fn shared_rows(
+        &mut self,
+        bias: &Bias,
+        queries: &[i32],
+        none: u32,
+        keys: impl Iterator<Item = (usize, Option<i32>)>,
+    ) {
         // A row is remembered under its code's low bits. A clash only costs a second copy of it.
         let mut seen = [(-1, 0); 256];
         let mut lanes = [-1; QUERIES];
@@ -122,7 +146,8 @@ impl BiasRows {
                 *slot = (code, self.entries.len() as u32);
                 let mut row = [none; QUERIES];
                 for (entry, query) in row.iter_mut().zip(lanes) {
-                    *entry = if query < 0 { none } else { bias.buckets.index(code.wrapping_sub(query)) as u32 };
+                    *entry =
+                        if query < 0 { none } else { bias.buckets.index(code.wrapping_sub(query)) as u32 };
                 }
                 self.entries.extend_from_slice(&row);
             }

@@ -1,0 +1,62 @@
+//! Progress on stderr: a bar on a terminal, and a line now and then in a log.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use sal_train::Event;
+
+const LOG_EVERY: Duration = Duration::from_secs(10);
+
+/// Progress through a known amount of work.
+pub struct Progress {
+    bar: ProgressBar,
+    logged: Instant,
+    /// A running mean of the loss.
+    loss: Option<f64>,
+}
+
+impl Progress {
+    /// For `total` units of `what`.
+    pub fn new(what: &'static str, total: u64) -> Self {
+        let template = "{prefix} {bar:30} {pos}/{len} [{elapsed} + {eta}] {msg}";
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        Self {
+            bar: ProgressBar::new(total).with_style(style).with_prefix(what),
+            logged: Instant::now(),
+            loss: None,
+        }
+    }
+
+    /// Counts `done` more units.
+    pub fn advance(&mut self, done: usize) {
+        let bar = &self.bar;
+        bar.inc(done as u64);
+        let (position, total) = (bar.position(), bar.length().unwrap_or(0));
+        if bar.is_hidden() && (self.logged.elapsed() >= LOG_EVERY || position == total) {
+            self.logged = Instant::now();
+            eprintln!("{} {position}/{total} [{:.1?}] {}", bar.prefix(), bar.elapsed(), bar.message());
+        }
+    }
+
+    /// Shows a training run's news.
+    pub fn show(&mut self, event: Event) {
+        match event {
+            Event::Step { loss, rate, .. } => {
+                let mean = self.loss.map_or(loss, |mean| 0.9 * mean + 0.1 * loss);
+                self.loss = Some(mean);
+                self.bar.set_message(format!("loss {mean:.3}, rate {rate:.1e}"));
+                self.advance(1);
+            }
+            Event::Validated { validation, best } => self.bar.suspend(|| {
+                let note = if best { " (best so far, saved)" } else { "" };
+                eprintln!("step {}: validation score {:.2}{note}", validation.step, validation.score);
+            }),
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.abandon();
+    }
+}

@@ -1,0 +1,106 @@
+//! Decoding a token at a time, with a key-value cache.
+
+use candle_core::{Result, Tensor, bail};
+use sal_kernels::attention::{Codes, Inputs, Layout, Span};
+use sal_kernels::rows::Indices;
+
+use crate::batch::{MAX_SEQUENCE_TOKENS, positions};
+use crate::layers::Core;
+use crate::model::cross_layout;
+use crate::{Model, Source};
+
+/// The decoder's state for a batch of sequences being written, called rows.
+pub struct Decoding<'a> {
+    model: &'a Model,
+    source_lengths: Vec<usize>,
+    /// For each attention sub-layer, keys and values: the source's for cross-attention, kept once
+    /// however many rows share it, and `[slots * capacity, ..]` for self-attention.
+    caches: Vec<Option<Tensor>>,
+    /// The position of each row of a self-attention cache.
+    cache_positions: Codes,
+    rows: Vec<Row>,
+    capacity: usize,
+    length: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    source: usize,
+    /// Which part of the self-attention caches is this row's.
+    slot: usize,
+}
+
+impl<'a> Decoding<'a> {
+    /// Encodes the source, and makes room for `capacity` steps of one row for each sequence.
+    pub fn new(model: &'a Model, source: &Source, capacity: usize) -> Result<Self> {
+        if !(1..=MAX_SEQUENCE_TOKENS).contains(&capacity) {
+            bail!("decoding takes 1 to {MAX_SEQUENCE_TOKENS} new tokens, not {capacity}");
+        }
+        let (params, slots) = (model.params(), source.lengths.len());
+        let (memory, _) = model.encode(source, None, false)?;
+        let caches = model.architecture().decoder.sublayers.iter().map(|sublayer| match &sublayer.core {
+            Core::SelfAttention => {
+                let width = sublayer.output.weight.shape()[1];
+                Tensor::zeros((slots * capacity, 2 * width), memory.dtype(), memory.device()).map(Some)
+            }
+            Core::CrossAttention(keys_values) => keys_values.forward(params, &memory).map(Some),
+            Core::FeedForward(_) => Ok(None),
+        });
+        Ok(Self {
+            model,
+            source_lengths: source.lengths.clone(),
+            caches: caches.collect::<Result<_>>()?,
+            cache_positions: positions(&vec![capacity; slots]),
+            rows: (0..slots).map(|slot| Row { source: slot, slot }).collect(),
+            capacity,
+            length: 0,
+        })
+    }
+
+    /// Feeds each row its latest token, and returns the logits for its next: `[rows, vocabulary]`.
+    pub fn step(&mut self, tokens: &Indices) -> Result<Tensor> {
+        if tokens.values().len() != self.rows.len() || self.length == self.capacity {
+            bail!("decoding takes one token for each of {} rows, {} times", self.rows.len(), self.capacity);
+        }
+        let (model, params, backend) = (self.model, self.model.params(), self.model.backend());
+        let decoder = &model.architecture().decoder;
+        let starts = || self.rows.iter().map(|row| row.slot * self.capacity);
+        let newest: Indices = starts().map(|start| (start + self.length) as u32).collect();
+        let spans =
+            starts().enumerate().map(|(row, start)| Span::new(row..row + 1, start..start + self.length + 1));
+        let layout = Layout::new(spans.collect(), self.cache_positions.values().len(), false)?;
+        let position: Codes = starts().map(|_| self.length as i32).collect();
+        let own = decoder.self_attention(params, layout, &position, &self.cache_positions)?;
+        let sources: Vec<usize> = self.rows.iter().map(|row| row.source).collect();
+        let cross = decoder.attention(cross_layout(&self.source_lengths, &vec![1; sources.len()], &sources)?);
+
+        let mut x = model.embed(tokens)?;
+        for (sublayer, cache) in decoder.sublayers.iter().zip(&self.caches) {
+            let core = |projected: Tensor| {
+                let (op, queries, keys_values) = match (&sublayer.core, cache) {
+                    (Core::SelfAttention, Some(cache)) => {
+                        let fused = Inputs::Fused(projected);
+                        newest.set(backend, cache, &fused.keys_values()?)?;
+                        (&own, fused.queries()?, cache.clone())
+                    }
+                    (Core::CrossAttention(_), Some(cache)) => (&cross, projected, cache.clone()),
+                    (Core::FeedForward(activation), _) => {
+                        return activation.forward(backend, &projected, None);
+                    }
+                    (_, None) => bail!("an attention sub-layer has no cache"),
+                };
+                Ok(op.forward(backend, &Inputs::Split { queries, keys_values })?.values)
+            };
+            (x, ()) = sublayer.around(params, &x, None, |projected| Ok((core(projected)?, ())))?;
+        }
+        self.length += 1;
+        let hidden = model.scale_output(decoder.final_norm.forward(params, &x)?)?;
+        model.architecture().head.forward(params, &hidden)
+    }
+
+    /// Drops the rows for which `keep` is false. Nothing is copied.
+    pub fn retain(&mut self, keep: impl IntoIterator<Item = bool>) {
+        let mut keep = keep.into_iter();
+        self.rows.retain(|_| keep.next().unwrap_or(true));
+    }
+}

@@ -1,0 +1,211 @@
+//! An encoder-decoder with its weights: the forward and backward passes.
+
+use std::sync::Arc;
+
+use candle_core::{Result, Tensor, bail};
+use sal_kernels::attention::{Layout, Span};
+use sal_kernels::rows::Indices;
+use sal_kernels::{Backend, Grads, Key, Params};
+
+use crate::batch::{check_lengths, positions, ranges};
+use crate::layers::{Scope, Sites, StackTape};
+use crate::{Architecture, Noise, Source, Target, Tokens};
+
+/// A trainable encoder-decoder. Clones share the weights.
+#[derive(Clone, Debug)]
+pub struct Model {
+    architecture: Arc<Architecture>,
+    params: Params,
+}
+
+/// What [`Model::backward`] needs from [`Model::forward`].
+pub struct Tape {
+    encoder: StackTape,
+    decoder: StackTape,
+    decoder_inputs: Indices,
+    /// The head's input.
+    hidden: Tensor,
+}
+
+/// The gradients of a [`Source`].
+#[derive(Clone, Debug)]
+pub struct SourceGrads {
+    /// `[tokens, width]`.
+    pub embeddings: Tensor,
+    /// That of the extra bias's table, if there was one.
+    pub bias_table: Option<Tensor>,
+}
+
+impl Model {
+    /// Asks `value` for each weight by name.
+    pub fn new(
+        architecture: Architecture,
+        backend: &Backend,
+        value: impl FnMut(&str) -> Result<Tensor>,
+    ) -> Result<Self> {
+        let params = Params::load(architecture.plan.clone(), backend, value)?;
+        Ok(Self { architecture: architecture.into(), params })
+    }
+
+    /// With random weights, drawn as for training from scratch.
+    pub fn random(architecture: Architecture, backend: &Backend, key: Key) -> Result<Self> {
+        let params = Params::random(architecture.plan.clone(), backend, key)?;
+        Ok(Self { architecture: architecture.into(), params })
+    }
+
+    /// The network.
+    pub fn architecture(&self) -> &Architecture {
+        &self.architecture
+    }
+
+    /// The weights.
+    pub fn params(&self) -> &Params {
+        &self.params
+    }
+
+    /// Where the model runs.
+    pub fn backend(&self) -> &Backend {
+        self.params.backend()
+    }
+
+    /// The number of token ids.
+    pub fn vocabulary(&self) -> usize {
+        self.architecture.embedding.shape()[0]
+    }
+
+    /// The width of an embedding.
+    pub fn width(&self) -> usize {
+        self.architecture.embedding.shape()[1]
+    }
+
+    /// Word embeddings, `[tokens, width]`.
+    pub fn embed(&self, ids: &Indices) -> Result<Tensor> {
+        ids.gather(self.backend(), &self.params.get(&self.architecture.embedding)?)
+    }
+
+    /// Adds the gradient of [`embed`](Self::embed)'s result to the embedding table's.
+    pub fn embed_backward(&self, ids: &Indices, d_embeddings: &Tensor, grads: &mut Grads) -> Result<()> {
+        ids.add(self.backend(), &grads.get(&self.architecture.embedding)?, d_embeddings)
+    }
+
+    /// A source of plain word embeddings.
+    pub fn source(&self, tokens: &Tokens) -> Result<Source> {
+        check_lengths("source", tokens.lengths())?;
+        Ok(Source::new(self.embed(tokens.ids())?, tokens.lengths().to_vec()))
+    }
+
+    /// The logits for each label, `[target tokens, vocabulary]`. Dropout is on if there is `noise`.
+    pub fn forward(&self, source: &Source, target: &Target, noise: Option<&Noise>) -> Result<(Tensor, Tape)> {
+        let (lengths, decoder) = (target.labels.lengths(), &self.architecture.decoder);
+        check_lengths("target", lengths)?;
+        if target.sources.len() != lengths.len() {
+            bail!("{} targets name {} sources", lengths.len(), target.sources.len());
+        }
+        let cross = cross_layout(&source.lengths, lengths, &target.sources)?;
+        self.backend().run(|| {
+            let (memory, encoder) = self.encode(source, noise, true)?;
+            let sites = noise.map(|noise| {
+                let (places, source_places) =
+                    (noise.target_places(target), noise.source_places(&source.lengths)?);
+                Ok::<_, candle_core::Error>(Sites {
+                    key: noise.key.named("decoder"),
+                    rates: noise.rates,
+                    places,
+                    source_places,
+                })
+            });
+            let positions = positions(lengths);
+            let scope = Scope {
+                own: decoder.self_attention(
+                    &self.params,
+                    Layout::within(lengths, true)?,
+                    &positions,
+                    &positions,
+                )?,
+                cross: Some((decoder.attention(cross), memory)),
+                sites: sites.transpose()?,
+            };
+            let decoder_inputs = target.shifted(self.architecture.tokens.start);
+            let (output, decoder) =
+                decoder.forward(&self.params, &scope, &self.embed(&decoder_inputs)?, true)?;
+            let hidden = self.scale_output(output)?;
+            let logits = self.architecture.head.forward(&self.params, &hidden)?;
+            Ok((logits, Tape { encoder, decoder, decoder_inputs, hidden }))
+        })
+    }
+
+    /// Adds the weights' gradients to `grads`, and returns the source's. If the source came from
+    /// [`embed`](Self::embed), pass its gradient on to [`embed_backward`](Self::embed_backward).
+    pub fn backward(&self, tape: Tape, d_logits: &Tensor, grads: &mut Grads) -> Result<SourceGrads> {
+        let (Architecture { encoder, decoder, head, .. }, params) = (&*self.architecture, &self.params);
+        self.backend().run(|| {
+            let d_output = self.scale_output(head.backward(params, &tape.hidden, d_logits, grads)?)?;
+            let (d_inputs, shared) = decoder.backward(params, tape.decoder, &d_output, grads)?;
+            self.embed_backward(&tape.decoder_inputs, &d_inputs, grads)?;
+            let Some((_, d_memory)) = shared.memory else {
+                bail!("the decoder's tape has no encoder output")
+            };
+            let (embeddings, mut shared) = encoder.backward(params, tape.encoder, &d_memory, grads)?;
+            Ok(SourceGrads { embeddings, bias_table: shared.tables.pop() })
+        })
+    }
+
+    pub(crate) fn encode(
+        &self,
+        source: &Source,
+        noise: Option<&Noise>,
+        record: bool,
+    ) -> Result<(Tensor, StackTape)> {
+        check_lengths("source", &source.lengths)?;
+        let want = [source.lengths.iter().sum(), self.width()];
+        if source.embeddings.dims() != want {
+            bail!("the source's embeddings have shape {:?}, expected {want:?}", source.embeddings.dims());
+        }
+        let encoder = &self.architecture.encoder;
+        let positions = source.positions.clone().unwrap_or_else(|| positions(&source.lengths));
+        let mut own = encoder.self_attention(
+            &self.params,
+            Layout::within(&source.lengths, false)?,
+            &positions,
+            &positions,
+        )?;
+        own.biases.extend(source.bias.clone());
+        let sites = noise.map(|noise| {
+            let places = noise.source_places(&source.lengths)?;
+            Ok::<_, candle_core::Error>(Sites {
+                key: noise.key.named("encoder"),
+                rates: noise.rates,
+                source_places: places.clone(),
+                places,
+            })
+        });
+        let scope = Scope { own, cross: None, sites: sites.transpose()? };
+        encoder.forward(&self.params, &scope, &source.embeddings.detach().contiguous()?, record)
+    }
+
+    /// Also its own backward pass.
+    pub(crate) fn scale_output(&self, x: Tensor) -> Result<Tensor> {
+        match self.architecture.output_scale {
+            1.0 => Ok(x),
+            scale => x * scale,
+        }
+    }
+}
+
+/// Each target sequence attends to the whole of its source. Neighbours with one source make one span.
+pub(crate) fn cross_layout(
+    source_lengths: &[usize],
+    target_lengths: &[usize],
+    sources: &[usize],
+) -> Result<Layout> {
+    let keys: Vec<_> = ranges(source_lengths).collect();
+    let mut spans: Vec<Span> = Vec::new();
+    for (queries, &source) in ranges(target_lengths).zip(sources) {
+        let Some(keys) = keys.get(source) else { bail!("a target names source {source}, of {}", keys.len()) };
+        match spans.last_mut() {
+            Some(last) if last.keys[0] == *keys => last.queries.end = queries.end,
+            _ => spans.push(Span::new(queries, keys.clone())),
+        }
+    }
+    Layout::new(spans, source_lengths.iter().sum(), false)
+}

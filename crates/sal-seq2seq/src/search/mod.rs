@@ -1,0 +1,5 @@
+//! Choosing a model's output tokens.
+
+mod greedy;
+
+pub use greedy::greedy;

@@ -1,0 +1,194 @@
+//! The model: a backbone, with fusion before it and SCP inside it.
+
+use candle_core::{Tensor, Var};
+use sal_data::{Record, Tokenizer};
+use sal_fusion::{Fusion, Tags};
+use sal_kernels::attention::{Bias, Buckets};
+use sal_kernels::dropout::Dropout;
+use sal_kernels::rows::Indices;
+use sal_kernels::{Grads, Key};
+use sal_scp::ScpBias;
+use sal_seq2seq::{Model, Noise, Source, SourceGrads, batches_by_length, search};
+use sal_train::{Parameter, Variables};
+use sal_tss::{Separation, Sequencer};
+
+use crate::example::{Example, Pieces, Summary, fusion_inputs};
+use crate::{Result, Settings};
+
+/// What the names of SaL's own weights start with.
+pub(crate) const OWN_WEIGHTS: &str = "sal.";
+
+/// SaL. It answers questions; [`Training`](crate::Training) trains it in place.
+pub struct Sal {
+    backbone: Model,
+    settings: Settings,
+    sequencer: Sequencer<Pieces>,
+    variables: Variables,
+    fusion: Fusion,
+    scp: Option<ScpBias>,
+}
+
+/// The backbone's input for a batch, and the way back from it to the weights that made it.
+pub(crate) struct Input {
+    pub source: Source,
+    ids: Indices,
+    words: Var,
+}
+
+impl Sal {
+    /// Adds SaL's own weights to a backbone. They start from `stored`, by name, or else afresh.
+    pub fn new(
+        backbone: Model,
+        tokenizer: Tokenizer,
+        settings: Settings,
+        stored: Vec<(String, Tensor)>,
+    ) -> Result<Self> {
+        settings.check()?;
+        let variables = Variables::new(Key::new(settings.train.seed).named("weights"), stored);
+        let builder = variables.builder(backbone.backend().device()).pp(OWN_WEIGHTS.trim_end_matches('.'));
+        let heads = backbone.architecture().encoder.heads;
+        Ok(Self {
+            sequencer: Sequencer::new(settings.tss.clone(), Pieces(tokenizer))?,
+            fusion: Fusion::new(settings.fusion, backbone.width(), builder.pp("fusion"))?,
+            scp: settings
+                .scp
+                .config()
+                .map(|config| ScpBias::new(config, heads, builder.pp("scp")))
+                .transpose()?,
+            backbone,
+            settings,
+            variables,
+        })
+    }
+
+    /// The encoder-decoder.
+    pub fn backbone(&self) -> &Model {
+        &self.backbone
+    }
+
+    /// The settings.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The tokenizer.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.sequencer.vocabulary().0
+    }
+
+    /// The SCP bias, unless it is switched off.
+    pub fn scp(&self) -> Option<&ScpBias> {
+        self.scp.as_ref()
+    }
+
+    /// Answers each question, in order, and says what the questions became. `progress` is told how
+    /// many more are done.
+    pub fn answer(
+        &self,
+        records: &[Record],
+        mut progress: impl FnMut(usize),
+    ) -> Result<(Vec<String>, Summary)> {
+        let examples = self.examples(records)?;
+        Ok((self.answer_examples(&examples, &mut progress)?, Summary::of(&examples)))
+    }
+
+    pub(crate) fn examples(&self, records: &[Record]) -> Result<Vec<Example>> {
+        Example::all(&self.sequencer, records)
+    }
+
+    pub(crate) fn answer_examples(
+        &self,
+        examples: &[Example],
+        progress: &mut dyn FnMut(usize),
+    ) -> Result<Vec<String>> {
+        let max_new_tokens = self.settings.answer.max_new_tokens;
+        let lengths: Vec<usize> =
+            examples.iter().map(|example| example.sequence.len() + max_new_tokens).collect();
+        let mut answers = vec![String::new(); examples.len()];
+        for batch in batches_by_length(&lengths, self.backbone.backend()) {
+            let input = self.input(&batch.iter().map(|&index| &examples[index]).collect::<Vec<_>>(), None)?;
+            for (&index, ids) in
+                batch.iter().zip(search::greedy(&self.backbone, &input.source, max_new_tokens)?)
+            {
+                answers[index] = self.tokenizer().decode(&ids)?.trim().to_owned();
+            }
+            progress(batch.len());
+        }
+        Ok(answers)
+    }
+
+    /// Equations 1 to 6 of the paper.
+    pub(crate) fn input(&self, examples: &[&Example], noise: Option<&Noise>) -> Result<Input> {
+        let sequences = || examples.iter().map(|example| &example.sequence);
+        let lengths: Vec<usize> = sequences().map(|sequence| sequence.len()).collect();
+        let mut inputs = fusion_inputs(examples);
+
+        // In tag mode the separator's embedding is looked up as one more row, so it gets its gradient.
+        let tag = self.sequencer.separator_id().filter(|_| self.settings.tss.separation == Separation::Tag);
+        let ids: Indices = sequences().flat_map(|sequence| sequence.ids.iter().copied()).chain(tag).collect();
+        let words = Var::from_tensor(&self.backbone.embed(&ids)?)?;
+        if tag.is_some() {
+            let flags = sequences().flat_map(|sequence| sequence.tagged.iter().copied()).collect();
+            inputs.tags = Some(Tags { flags, embedding: words.get(inputs.tokens.len())? });
+        }
+
+        let dropout = match noise {
+            Some(noise) => Dropout::new(
+                noise.rates.residual,
+                noise.key.named("fusion"),
+                &noise.source_places(&lengths)?,
+            )?,
+            None => None,
+        };
+        let drop =
+            dropout.map(|dropout| move |x: &Tensor| x * dropout.mask(self.backbone.backend(), x.dim(1)?)?);
+        let drop = drop.as_ref().map(|drop| drop as sal_fusion::Dropout);
+        let embeddings = self.fusion.forward(&words.narrow(0, 0, inputs.tokens.len())?, &inputs, drop)?;
+
+        let positions = sequences().flat_map(|sequence| &sequence.positions).map(|&position| position as i32);
+        let source =
+            Source { embeddings, lengths, positions: Some(positions.collect()), bias: self.bias(examples)? };
+        Ok(Input { source, ids, words })
+    }
+
+    fn bias(&self, examples: &[&Example]) -> Result<Option<Bias>> {
+        let boxes: Vec<_> = examples.iter().flat_map(|example| example.ocr_boxes()).collect();
+        let Some(scp) = self.scp.as_ref().filter(|_| boxes.iter().any(Option::is_some)) else {
+            return Ok(None);
+        };
+        let compact = scp.compact(&boxes)?;
+        Ok(Some(Bias::within(
+            compact.table,
+            Buckets::new(compact.buckets)?,
+            compact.codes.into_iter().collect(),
+        )))
+    }
+
+    /// Carries the gradients of the backbone's input on to fusion, SCP and the word embeddings.
+    pub(crate) fn input_backward(&self, input: Input, found: SourceGrads, grads: &mut Grads) -> Result<()> {
+        // The gradient of sum(x * dx) in x is dx, which hands the rest of the way to candle.
+        let mut seed = (&input.source.embeddings * found.embeddings)?.sum_all()?;
+        if let Some((bias, d_table)) = input.source.bias.zip(found.bias_table) {
+            seed = (seed + (bias.table * d_table)?.sum_all()?)?;
+        }
+        let found = seed.backward()?;
+        self.variables.add_gradients(&found)?;
+        if let Some(d_words) = found.get(&input.words) {
+            self.backbone.embed_backward(&input.ids, &d_words.detach().contiguous()?, grads)?;
+        }
+        Ok(())
+    }
+
+    /// SaL's own weights, with their learning-rate factors.
+    pub(crate) fn own_parameters(&self) -> Vec<Parameter> {
+        let mut parameters = self.variables.parameters();
+        for parameter in &mut parameters {
+            if sal_fusion::is_feature_projection(&parameter.name) {
+                parameter.rate_factor = sal_fusion::FEATURE_LEARNING_RATE_FACTOR;
+            } else if parameter.name.ends_with(".scp.table") {
+                parameter.rate_factor = self.settings.scp.rate_factor;
+            }
+        }
+        parameters
+    }
+}

@@ -1,0 +1,77 @@
+//! Fine-tunes t5-small as SaL, then prints its accuracy and a few answers.
+//!
+//! ```sh
+//! cargo run --example textvqa_train                                   # generated scenes
+//! cargo run --example textvqa_train -- train.json val.json ocr.json   # TextVQA's files
+//! ```
+//!
+//! Each scene has ten words at random places and asks which is nearest to one of them. The words
+//! come in random order, so only their boxes can tell.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use sal_cli::{DeviceChoice, Overrides, Progress};
+use sal_data::{ModelFiles, nearest_word_scenes, read_ocr, read_records};
+use sal_train::Recipe;
+use sal_vqa::{Sal, Settings, Training};
+
+/// Fine-tunes a T5 as SaL, on generated scenes or on the files given.
+#[derive(Parser)]
+struct Args {
+    /// TextVQA or ST-VQA questions to train on.
+    #[arg(requires = "val")]
+    train: Option<PathBuf>,
+    /// Questions to validate on.
+    val: Option<PathBuf>,
+    /// Rosetta OCR for their images.
+    ocr: Vec<PathBuf>,
+    /// A T5 by Hugging Face id or folder.
+    #[arg(long, default_value = "google-t5/t5-small")]
+    model: String,
+    /// Optimiser steps, of 16 questions each.
+    #[arg(long)]
+    steps: Option<u64>,
+    /// A new folder in which to keep the model.
+    #[arg(long)]
+    out: Option<PathBuf>,
+    /// Where to run.
+    #[arg(long, value_enum, default_value_t)]
+    device: DeviceChoice,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let recipe = Recipe { steps: 200, batch_size: 16, learning_rate: 5e-4, ..Recipe::default() };
+    let mut settings = args.overrides.apply(Settings { train: recipe, ..Settings::default() })?;
+    settings.train.steps = args.steps.unwrap_or(settings.train.steps);
+
+    let (train, val) = match (&args.train, &args.val) {
+        (Some(train), Some(val)) => {
+            let ocr = read_ocr(&args.ocr)?;
+            (read_records(train, Some(&ocr))?, read_records(val, Some(&ocr))?)
+        }
+        _ => (nearest_word_scenes(3200, 1), nearest_word_scenes(500, 2)),
+    };
+
+    let backend = args.device.open()?;
+    let sal = Sal::pretrained(&ModelFiles::open(&args.model)?, settings, &backend)?;
+    let scratch = tempfile::tempdir()?;
+    let out = args.out.as_deref().unwrap_or(scratch.path());
+
+    let mut progress = Progress::new("train", sal.settings().train.steps);
+    let best = Training::new(&sal, &train, &val)?.run(out, |event| progress.show(event))?;
+    drop(progress);
+    println!("accuracy {:.1} on {} new questions", best.score, val.len());
+
+    let shown = &val[..val.len().min(5)];
+    let (answers, _) =
+        Sal::load(&ModelFiles::open(&out.to_string_lossy())?, None, &backend)?.answer(shown, |_| ())?;
+    for (record, answer) in shown.iter().zip(answers) {
+        println!("{} {answer} (expected {})", record.question, record.answers[0]);
+    }
+    Ok(())
+}
