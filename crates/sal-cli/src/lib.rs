@@ -1,4 +1,5 @@
 //! What the `sal` binary and the examples share: choosing a device, reading settings, and progress.
+//! Linking it also sets the program's allocator.
 
 mod device;
 mod progress;
@@ -7,3 +8,8 @@ mod settings;
 pub use device::DeviceChoice;
 pub use progress::Progress;
 pub use settings::Overrides;
+
+/// A training step frees and allocates hundreds of megabytes. glibc hands them back to the system
+/// each time, and pays for them again in page faults.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{Common, generate, score, vqa};
+use commands::{Common, bench, generate, score, vqa};
 
 /// Train and run models that answer questions about text in images.
 #[derive(Parser)]
@@ -28,6 +28,8 @@ enum Command {
     Score(score::Command),
     /// Print a text-to-text model's output for each line of a file.
     Generate(generate::Generate),
+    /// Time a kernel, a training step or decoding, on random weights.
+    Bench(bench::Bench),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
         Command::Vqa(command) => command.run(&common),
         Command::Score(command) => command.run(&common),
         Command::Generate(command) => command.run(&common),
+        Command::Bench(command) => command.run(&common),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

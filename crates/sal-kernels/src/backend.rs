@@ -41,6 +41,14 @@ impl Backend {
         &self.device
     }
 
+    /// The most memory that this process has held on the device so far, in bytes, where the system
+    /// tells.
+    pub fn peak_memory(&self) -> Option<u64> {
+        let status = std::fs::read_to_string("/proc/self/status").ok().filter(|_| self.device.is_cpu())?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
+    }
+
     /// Runs a sequence of ops. On the CPU it runs inside the thread pool, which saves waking the
     /// pool for each op.
     pub fn run<T: Send>(&self, ops: impl FnOnce() -> T + Send) -> T {

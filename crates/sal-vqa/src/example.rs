@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use sal_data::{Record, Tokenizer, Word};
 use sal_fusion::{FusionInputs, Token};
 use sal_tss::{Segment, Sequence, Sequencer, Vocabulary, VocabularyError};
@@ -31,18 +30,15 @@ pub(crate) struct Example {
 }
 
 impl Example {
-    pub fn all(sequencer: &Sequencer<Pieces>, records: &[Record]) -> Result<Vec<Self>> {
-        let one = |record: &Record| {
-            let (words, objects) = (record.words.clone(), record.objects.clone());
-            let [ocr, labels] = [&words, &objects].map(|words| words.iter().map(|word| &word.text));
-            let sequence = sequencer.sequence(&record.question, ocr, labels);
-            Ok(Self {
-                sequence: sequence.map_err(|error| VqaError::question(&record.id, error))?,
-                words,
-                objects,
-            })
-        };
-        records.par_iter().map(one).collect()
+    pub fn new(sequencer: &Sequencer<Pieces>, record: &Record) -> Result<Self> {
+        let (words, objects) = (record.words.clone(), record.objects.clone());
+        let [ocr, labels] = [&words, &objects].map(|words| words.iter().map(|word| &word.text));
+        let sequence = sequencer.sequence(&record.question, ocr, labels);
+        Ok(Self {
+            sequence: sequence.map_err(|error| VqaError::question(&record.id, error))?,
+            words,
+            objects,
+        })
     }
 
     /// For each token, the box of its OCR word.

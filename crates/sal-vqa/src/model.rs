@@ -1,6 +1,7 @@
 //! The model: a backbone, with fusion before it and SCP inside it.
 
 use candle_core::{Tensor, Var};
+use rayon::prelude::*;
 use sal_data::{Record, Tokenizer};
 use sal_fusion::{Fusion, Tags};
 use sal_kernels::attention::{Bias, Buckets};
@@ -10,7 +11,7 @@ use sal_kernels::{Grads, Key};
 use sal_scp::ScpBias;
 use sal_seq2seq::{Model, Noise, Source, SourceGrads, batches_by_length, search};
 use sal_train::{Parameter, Variables};
-use sal_tss::{Separation, Sequencer};
+use sal_tss::{Separation, Sequence, Sequencer};
 
 use crate::example::{Example, Pieces, Summary, fusion_inputs};
 use crate::{Result, Settings};
@@ -92,8 +93,13 @@ impl Sal {
         Ok((self.answer_examples(&examples, &mut progress)?, Summary::of(&examples)))
     }
 
+    /// The tokens that the backbone reads for one question.
+    pub fn sequence(&self, record: &Record) -> Result<Sequence> {
+        Ok(Example::new(&self.sequencer, record)?.sequence)
+    }
+
     pub(crate) fn examples(&self, records: &[Record]) -> Result<Vec<Example>> {
-        Example::all(&self.sequencer, records)
+        records.par_iter().map(|record| Example::new(&self.sequencer, record)).collect()
     }
 
     pub(crate) fn answer_examples(

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use candle_core::{CpuStorage, DType, Device, InplaceOp1, Layout, Result, Shape, Storage, Tensor, bail};
 
 /// The f32 values in a cache line. A vector load that crosses a line costs two.
-const LINE: usize = 16;
+pub(super) const LINE: usize = 16;
 
 /// How many rows of this width are worth a task of their own.
 pub(crate) fn rows_per_task(width: usize) -> usize {
@@ -37,6 +37,14 @@ impl<'a> Matrix<'a> {
             columns,
             ..self
         }
+    }
+
+    /// Asks for a row that will be read soon. The processor does not follow a long stride by itself.
+    /// The row need not exist.
+    #[inline(always)]
+    pub fn prefetch(self, row: usize) {
+        let start = self.data.as_ptr().wrapping_add(row * self.row_stride);
+        (0..self.columns).step_by(LINE).for_each(|column| super::prefetch(start.wrapping_add(column)));
     }
 
     /// One row of a matrix whose columns are adjacent.

@@ -10,39 +10,31 @@ pub struct Isa(pub(crate) Arch);
 
 /// Runs `$body` compiled for the instruction set `$isa`. Whatever it calls with vectors must be
 /// `#[inline(always)]`, or is compiled without that set.
+#[rustfmt::skip]
 macro_rules! vectorized {
     ($isa:expr, |$simd:ident| $body:expr) => {
         match $isa.0 {
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            pulp::Arch::V4($simd) => pulp::Simd::vectorize(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
+            pulp::Arch::V4($simd) => $crate::host::enter($simd, #[inline(always)] || $body),
             #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
-            pulp::Arch::V3($simd) => pulp::Simd::vectorize(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
+            pulp::Arch::V3($simd) => $crate::host::enter($simd, #[inline(always)] || $body),
             #[cfg(target_arch = "aarch64")]
-            pulp::Arch::Neon($simd) => pulp::Simd::vectorize(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
+            pulp::Arch::Neon($simd) => $crate::host::enter($simd, #[inline(always)] || $body),
             _ => {
                 let $simd = pulp::Scalar;
-                pulp::Simd::vectorize(
-                    $simd,
-                    #[inline(always)]
-                    || $body,
-                )
+                $crate::host::enter($simd, #[inline(always)] || $body)
             }
         }
     };
 }
 pub(crate) use vectorized;
+
+/// The `FnOnce` bound matters: a closure inferred as `FnMut` would be called through a shim that is
+/// not inlined, and so lose the instruction set.
+#[inline(always)]
+pub(crate) fn enter<S: Simd, T>(simd: S, body: impl FnOnce() -> T) -> T {
+    simd.vectorize(body)
+}
 
 impl Isa {
     /// The widest set.

@@ -5,7 +5,8 @@
 
 use pulp::Simd;
 
-use super::{Isa, Matrix, vectorized};
+use super::memory::LINE;
+use super::{Isa, Matrix, enter, vectorized};
 
 /// The rows of a tile. With 4 vectors a row (2 where there are 16 registers), the sums, one row of
 /// the right operand and one broadcast fill the register file.
@@ -86,6 +87,8 @@ struct Tile {
     out: *mut f32,
     out_stride: usize,
     add: bool,
+    /// Whether to prefetch the left rows of a later tile, which may have to come from memory.
+    stream: bool,
 }
 
 #[inline(always)]
@@ -108,6 +111,7 @@ unsafe fn tiles<S: Simd>(simd: S, left: Left, right: Right, out: *mut f32, out_s
                 out: out.wrapping_add(row * out_stride + panel * most * S::F32_LANES),
                 out_stride,
                 add,
+                stream: panel == 0 && left.column_stride == 1 && left.columns >= 128,
             };
             macro_rules! by_shape {
                 ($($rows:literal)*) => {
@@ -135,7 +139,8 @@ impl Tile {
     unsafe fn run<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, simd: S) {
         // SAFETY: the caller vouches for `depth` steps of both operands and for the output tile.
         unsafe {
-            simd.vectorize(
+            enter(
+                simd,
                 #[inline(always)]
                 || {
                     let place = |row: usize, vector: usize| {
@@ -148,7 +153,13 @@ impl Tile {
                     }
                     let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
                     let (mut left, mut right) = (self.left, self.right);
-                    for _ in 0..self.depth {
+                    for step in 0..self.depth {
+                        if self.stream && step % LINE == 0 {
+                            for row in 0..ROWS {
+                                prefetch(left.wrapping_add((row + 2 * TILE_ROWS) * self.left_strides.0));
+                            }
+                        }
+
                         let vectors = right.cast::<[S::f32s; VECTORS]>().read_unaligned();
                         for row in 0..ROWS {
                             let value = simd.splat_f32s(*left.add(row * self.left_strides.0));
@@ -178,7 +189,7 @@ impl Tile {
 
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]
-fn prefetch(address: *const f32) {
+pub(crate) fn prefetch(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.
     unsafe {

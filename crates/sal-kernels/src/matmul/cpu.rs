@@ -13,16 +13,14 @@ use crate::host::{
     vectorized,
 };
 
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-/// A packed block of the right operand is `DEPTH` by `COLUMNS`, and stays in the L2 cache.
-static DEPTH: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| knob("KC", 256));
-static COLUMNS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| knob("NC", 256));
+/// The most columns in a packed block of the right operand, which stays in the L2 cache.
+const COLUMNS: usize = 512;
 /// The rows of the left operand, or of the output, that pass through scratch space at a time.
 const STRIP: usize = 8 * TILE_ROWS;
 /// Up to this many rows, transposing the left operand and the output beats packing the right.
-static FEW_ROWS: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| knob("FEW", 192));
+const FEW_ROWS: usize = 192;
+/// How many values ahead a strided copy prefetches.
+const AHEAD: usize = 512;
 /// The multiply-adds that make a task worth handing to another thread.
 const TASK_WORK: usize = 1 << 20;
 
@@ -44,7 +42,7 @@ pub(super) fn run(isa: Isa, left: &Tensor, right: &Tensor, out: &mut [f32], add:
     }
     // Few tokens times a large weight: compute the transpose, so the weight streams from memory
     // once, in the order it is stored, with no packing.
-    let turned = right.column_stride != 1 && left.rows <= *FEW_ROWS && left.rows < right.columns;
+    let turned = right.column_stride != 1 && left.rows <= FEW_ROWS && left.rows < right.columns;
     let out_stride = right.columns;
     let (left, right) = if turned { (right.transposed(), left.transposed()) } else { (left, right) };
     Product { isa, left, right, out: Disjoint::new(out), out_stride, turned, add }.run();
@@ -68,7 +66,7 @@ impl Product<'_> {
         let work = rows * depth * columns.next_multiple_of(self.isa.lanes());
         let threads = rayon::current_num_threads().min(work / TASK_WORK).max(1);
         // Prefer to split columns when there are few rows, since each row block packs again.
-        let blocks = columns.div_ceil(*COLUMNS).max(if rows < columns { threads } else { 1 });
+        let blocks = columns.div_ceil(COLUMNS).max(if rows < columns { threads } else { 1 });
         let width = columns.div_ceil(blocks).next_multiple_of(self.isa.panel());
         let across = columns.div_ceil(width);
         // Equal shares for every thread, or enough tasks that an odd one hardly matters.
@@ -87,8 +85,9 @@ impl Product<'_> {
     fn block(&self, scratch: &mut Scratch, first_row: usize, rows: usize, column: usize, columns: usize) {
         let isa = self.isa;
         let depth = self.left.columns;
-        // A narrow block can be deeper, which lets the left operand stream in longer runs.
-        let most = if self.turned { 4 * *DEPTH } else { *DEPTH };
+        // A packed block takes 512 KiB where AVX-512 implies an L2 of 1 MiB, and half that elsewhere.
+        // A turned product's is narrow, so it can be deeper, and the weight streams in longer runs.
+        let most = if isa.lanes() >= 16 { 256 } else { 128 } * if self.turned { 4 } else { 1 };
         let step = depth.div_ceil(depth.div_ceil(most));
         for from in (0..depth).step_by(step) {
             let count = step.min(depth - from);
@@ -172,6 +171,7 @@ fn pack_left<'a>(isa: Isa, strip: Matrix<'a>, scratch: &'a mut Aligned) -> Matri
 /// Copies a row-major matrix into panels `width` wide.
 fn copy_rows(isa: Isa, from: Matrix, to: &mut [f32], width: usize, panel_stride: usize) {
     vectorized!(isa, |simd| for row in 0..from.rows {
+        from.prefetch(row + (AHEAD / from.columns).max(2));
         for (panel, from) in from.row(row).chunks(width).enumerate() {
             let to = &mut to[panel * panel_stride + row * width..][..from.len()];
             each(

@@ -94,6 +94,7 @@ impl<'a> Problem<'a> {
         let count = rows.len() * self.padded;
         let to = if self.padded == self.head_width { to.take(count) } else { to.zeros(count) };
         vectorized!(self.isa, |simd| for (row, to) in to.chunks_mut(self.padded).enumerate() {
+            from.prefetch(row + 8);
             let from = from.row(row);
             each(
                 simd,

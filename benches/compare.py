@@ -1,0 +1,175 @@
+"""Times sal beside PyTorch, and prints the table in docs/benchmarks.md. Linux only.
+
+For each row, every PyTorch setting first checks its results against sal's and is timed briefly. The
+fastest then takes turns with sal. A ratio is of the two medians.
+
+    pip install -r benches/requirements.txt
+    cargo build --release
+    python benches/compare.py --data DIR    # DIR/textvqa has train.json and ocr.json
+"""
+
+from __future__ import annotations
+
+import argparse
+import ctypes.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+HERE = Path(__file__).resolve().parent
+ATTENTION = ("sdpa", "eager", "compile")
+MODEL = ("sdpa", "eager", "compile-eager")
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    work: str
+    settings: tuple[str, ...]
+    floor: float | None = None
+    target: float | None = None
+    # The floor and target of a second line, for peak memory.
+    memory: tuple[float, float] | None = None
+
+
+def cpu_rows(data: Path | None) -> list[Row]:
+    train = "train --model google-t5/t5-small"
+    real = f"--questions {data}/textvqa/train.json --ocr {data}/textvqa/ocr.json" if data else "--ragged --target 4"
+    return [
+        Row("Attention 2 x 12 x 645, forward + backward", "attention", ATTENTION, 1.7, 2.2),
+        Row("The same with dropout", "attention --dropout 0.1", ATTENTION, 3, 4),
+        Row("Forward alone", "attention --forward-only", ATTENTION, 0.9, 1.1),
+        Row("Attention 3 x 8 x 1,111 with dropout", "attention --batch 3 --heads 8 --length 1111 --dropout 0.1", ATTENTION),
+        Row(f"4 training steps, {'real' if data else 'ragged'} batches of 16", f"{train} --batch 16 --batches 4 {real}", MODEL, 2.5, 3.5),
+        Row("Training step, 4 x 645", train, MODEL, 1.4, 1.9, memory=(1.5, 2.5)),
+        Row("Training step, 8 x 96", f"{train} --batch 8 --length 96 --no-scp", MODEL, 1.05, 1.35),
+        Row("Greedy, 64 x 96 in, 8 out", "generate --model google-t5/t5-small --batch 64 --length 96 --no-scp", MODEL[:2]),
+    ]
+
+
+@dataclass
+class Worker:
+    """A process that runs its workload once for each line that it is sent."""
+
+    name: str
+    process: subprocess.Popen[str]
+    seconds: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+
+    @classmethod
+    def start(cls, name: str, command: list[str], env: dict[str, str] | None = None) -> Worker:
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
+        worker = cls(name, process)
+        worker.run()
+        worker.seconds.clear()
+        return worker
+
+    def run(self, at_least: float = 0.0) -> None:
+        assert self.process.stdin and self.process.stdout
+        # Idle threads of the last worker spin for a moment, and would slow this one.
+        time.sleep(0.05)
+        deadline = time.monotonic() + at_least
+        while True:
+            print(file=self.process.stdin, flush=True)
+            line = self.process.stdout.readline()
+            if not line:
+                sys.exit(f"{self.name} failed")
+            report = json.loads(line)
+            self.seconds.append(report["seconds"])
+            self.peak_bytes = report["peak_bytes"]
+            if time.monotonic() >= deadline:
+                return
+
+    def stop(self) -> None:
+        self.process.communicate()
+
+
+def peer_environment() -> dict[str, str]:
+    """PyTorch's tuning guide advises huge pages and tcmalloc."""
+    env = {"THP_MEM_ALLOC_ENABLE": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    if tcmalloc := ctypes.util.find_library("tcmalloc_minimal"):
+        env |= {"LD_PRELOAD": tcmalloc, "TCMALLOC_RELEASE_RATE": "0"}
+    return env | dict(os.environ)
+
+
+def measure(row: Row, args: argparse.Namespace, folder: str) -> list[str]:
+    work = [*row.work.split(), "--device", args.device]
+    command = [str(args.sal), "bench", *work, "--serve", folder]
+    ours = [Worker.start("sal", command), *(Worker.start(f"sal on {simd}", [*command, "--simd", simd]) for simd in args.also)]
+
+    best: Worker | None = None
+    least_bytes = sys.maxsize
+    for setting in [setting for setting in row.settings if setting not in args.skip]:
+        command = [sys.executable, str(HERE / "peer.py"), *work, "--dir", folder, "--setting", setting]
+        peer = Worker.start(setting, command, peer_environment())
+        peer.run(at_least=1.0)
+        print(f"{row.name}: {setting} {1e3 * median(peer.seconds):.2f} ms, {peer.peak_bytes >> 20} MiB", file=sys.stderr)
+        least_bytes = min(least_bytes, peer.peak_bytes)
+        if best is None or median(peer.seconds) < median(best.seconds):
+            best, peer = peer, best or peer
+        if peer is not best:
+            peer.stop()
+    assert best, "every setting was skipped"
+
+    best.seconds.clear()
+    for _ in range(args.rounds):
+        for worker in [*ours, best]:
+            worker.run(at_least=0.3)
+    for worker in [*ours, best]:
+        worker.stop()
+
+    def goals(ratio: float, floor: float | None, target: float | None) -> str:
+        missed = " (below the floor)" if floor and not ratio >= floor else ""
+        return f"**{ratio:.2f}x**{missed} | {floor or ''} | {target or ''}"
+
+    theirs, (mine, *others) = median(best.seconds), (median(worker.seconds) for worker in ours)
+    also = "".join(f" {theirs / other:.2f}x |" for other in others)
+    times = f"{1e3 * mine:,.2f} ms | {1e3 * theirs:,.2f} ms ({best.name})"
+    lines = [f"| {row.name} | {times} | {goals(theirs / mine, row.floor, row.target)} |{also}"]
+    if row.memory:
+        sizes = f"{ours[0].peak_bytes >> 20:,} MiB | {least_bytes >> 20:,} MiB (least of any)"
+        lines.append(f"| Its peak memory | {sizes} | {goals(least_bytes / ours[0].peak_bytes, *row.memory)} |")
+    return lines
+
+
+def memory_growth(args: argparse.Namespace) -> str:
+    def peak(length: int) -> int:
+        work = ["attention", "--length", str(length), "--dropout", "0.1", "--runs", "1", "--json"]
+        done = subprocess.run([args.sal, "bench", *work, "--device", args.device], check=True, capture_output=True)
+        return int(json.loads(done.stdout)["peak_bytes"])
+
+    idle, short, long = (peak(length) for length in (1, 645, 6450))
+    sizes = f"{(short - idle) >> 20} MiB at 645 tokens and {(long - idle) >> 20} MiB at 6,450"
+    return f"Attention's peak memory, above that for one token, is {sizes}."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--sal", type=Path, default=HERE.parent / "target/release/sal", help="the binary")
+    parser.add_argument("--data", type=Path, help="the real data; without it, random tokens of like lengths")
+    parser.add_argument("--device", choices=["cpu"], default="cpu")
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes")
+    parser.add_argument("--only", default="", help="only the rows whose names hold this")
+    parser.add_argument("--skip", action="append", default=[], help="a PyTorch setting to leave out")
+    parser.add_argument("--also", action="append", default=[], help="a narrower SIMD level to time too, such as avx2")
+    args = parser.parse_args()
+
+    columns = ["Work", "sal", "PyTorch", "Ratio", "Floor", "Target", *(f"Ratio with sal on {simd}" for simd in args.also)]
+    lines = [f"| {' | '.join(columns)} |", "| --- " * len(columns) + "|"]
+    for row in cpu_rows(args.data):
+        if args.only in row.name:
+            with tempfile.TemporaryDirectory() as folder:
+                measured = measure(row, args, folder)
+            print(*measured, sep="\n", file=sys.stderr)
+            lines += measured
+    print(*lines, "", memory_growth(args), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+//! `sal bench`.
+
+use std::io::{Write, stdin, stdout};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use sal_bench::{AttentionSpec, GenerateSpec, TrainSpec, time};
+use sal_kernels::{Backend, Isa};
+
+use super::{Common, NoSettings};
+
+#[derive(clap::Args)]
+pub struct Bench {
+    #[command(subcommand)]
+    work: Work,
+    /// Timed runs, after one to warm up.
+    #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Use the CPU at this SIMD level instead of the widest: avx512, avx2, neon or scalar.
+    #[arg(long, global = true, value_name = "LEVEL")]
+    simd: Option<String>,
+    /// Print one JSON object.
+    #[arg(long, global = true)]
+    json: bool,
+    /// For benches/compare.py: write the inputs and results to this folder, then time one run for
+    /// each line of standard input.
+    #[arg(long, global = true, value_name = "DIR")]
+    serve: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Work {
+    /// Attention with both bias tables, forward and backward.
+    Attention(AttentionSpec),
+    /// Whole training steps.
+    Train(TrainSpec),
+    /// Encoding and decoding.
+    Generate(GenerateSpec),
+}
+
+impl Bench {
+    pub fn run(self, common: &Common) -> Result<()> {
+        common.overrides.apply(NoSettings {})?;
+        let backend = match &self.simd {
+            None => common.device.open()?,
+            Some(level) => {
+                let isa = Isa::available().into_iter().find(|isa| isa.to_string() == *level);
+                Backend::cpu(isa.with_context(|| format!("this processor has no SIMD level {level}"))?)
+            }
+        };
+        let mut workload = match self.work {
+            Work::Attention(spec) => spec.build(&backend)?,
+            Work::Train(spec) => spec.build(&backend)?,
+            Work::Generate(spec) => spec.build(&backend)?,
+        };
+        let report = |seconds: f64| serde_json::json!({ "device": backend.to_string(), "seconds": seconds, "peak_bytes": backend.peak_memory() });
+        if let Some(dir) = &self.serve {
+            workload.export(dir)?;
+            for line in stdin().lines() {
+                line?;
+                writeln!(stdout(), "{}", report(time(&mut *workload, &backend)?))?;
+            }
+            return Ok(());
+        }
+        let runs = (0..=self.runs).map(|_| time(&mut *workload, &backend));
+        let mut seconds = runs.collect::<Result<Vec<_>>>()?.split_off(1);
+        seconds.sort_by(f64::total_cmp);
+        let median = seconds[seconds.len() / 2];
+        if self.json {
+            writeln!(stdout(), "{}", report(median))?;
+        } else {
+            let memory = backend.peak_memory().map(|bytes| format!("; peak memory {} MiB", bytes >> 20));
+            writeln!(
+                stdout(),
+                "{:.2} ms, the median of {} runs{}",
+                1e3 * median,
+                self.runs,
+                memory.unwrap_or_default()
+            )?;
+        }
+        Ok(())
+    }
+}
