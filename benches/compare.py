@@ -45,11 +45,25 @@ def cpu_rows(data: Path | None) -> list[Row]:
         Row("Attention 2 x 12 x 645, forward + backward", "attention", ATTENTION, 1.7, 2.2),
         Row("The same with dropout", "attention --dropout 0.1", ATTENTION, 3, 4),
         Row("Forward alone", "attention --forward-only", ATTENTION, 0.9, 1.1),
-        Row("Attention 3 x 8 x 1,111 with dropout", "attention --batch 3 --heads 8 --length 1111 --dropout 0.1", ATTENTION),
-        Row(f"4 training steps, {'real' if data else 'ragged'} batches of 16", f"{train} --batch 16 --batches 4 {real}", MODEL, 2.5, 3.5),
+        Row(
+            "Attention 3 x 8 x 1,111 with dropout",
+            "attention --batch 3 --heads 8 --length 1111 --dropout 0.1",
+            ATTENTION,
+        ),
+        Row(
+            f"4 training steps, {'real' if data else 'ragged'} batches of 16",
+            f"{train} --batch 16 --batches 4 {real}",
+            MODEL,
+            2.5,
+            3.5,
+        ),
         Row("Training step, 4 x 645", train, MODEL, 1.4, 1.9, memory=(1.5, 2.5)),
         Row("Training step, 8 x 96", f"{train} --batch 8 --length 96 --no-scp", MODEL, 1.05, 1.35),
-        Row("Greedy, 64 x 96 in, 8 out", "generate --model google-t5/t5-small --batch 64 --length 96 --no-scp", MODEL[:2]),
+        Row(
+            "Greedy, 64 x 96 in, 8 out",
+            "generate --model google-t5/t5-small --batch 64 --length 96 --no-scp",
+            MODEL[:2],
+        ),
     ]
 
 
@@ -101,7 +115,10 @@ def peer_environment() -> dict[str, str]:
 def measure(row: Row, args: argparse.Namespace, folder: str) -> list[str]:
     work = [*row.work.split(), "--device", args.device]
     command = [str(args.sal), "bench", *work, "--serve", folder]
-    ours = [Worker.start("sal", command), *(Worker.start(f"sal on {simd}", [*command, "--simd", simd]) for simd in args.also)]
+    ours = [
+        Worker.start("sal", command),
+        *(Worker.start(f"sal on {simd}", [*command, "--simd", simd]) for simd in args.also),
+    ]
 
     best: Worker | None = None
     least_bytes = sys.maxsize
@@ -109,7 +126,9 @@ def measure(row: Row, args: argparse.Namespace, folder: str) -> list[str]:
         command = [sys.executable, str(HERE / "peer.py"), *work, "--dir", folder, "--setting", setting]
         peer = Worker.start(setting, command, peer_environment())
         peer.run(at_least=1.0)
-        print(f"{row.name}: {setting} {1e3 * median(peer.seconds):.2f} ms, {peer.peak_bytes >> 20} MiB", file=sys.stderr)
+        print(
+            f"{row.name}: {setting} {1e3 * median(peer.seconds):.2f} ms, {peer.peak_bytes >> 20} MiB", file=sys.stderr
+        )
         least_bytes = min(least_bytes, peer.peak_bytes)
         if best is None or median(peer.seconds) < median(best.seconds):
             best, peer = peer, best or peer
@@ -160,7 +179,15 @@ def main() -> None:
     parser.add_argument("--also", action="append", default=[], help="a narrower SIMD level to time too, such as avx2")
     args = parser.parse_args()
 
-    columns = ["Work", "sal", "PyTorch", "Ratio", "Floor", "Target", *(f"Ratio with sal on {simd}" for simd in args.also)]
+    columns = [
+        "Work",
+        "sal",
+        "PyTorch",
+        "Ratio",
+        "Floor",
+        "Target",
+        *(f"Ratio with sal on {simd}" for simd in args.also),
+    ]
     lines = [f"| {' | '.join(columns)} |", "| --- " * len(columns) + "|"]
     for row in cpu_rows(args.data):
         if args.only in row.name:

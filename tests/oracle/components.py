@@ -53,9 +53,7 @@ def random_box() -> Box:
 # Spatial Circle Position
 
 
-def scp_case(
-    grid: int, scale: float, heads: int, batch: list[list[Box | None]]
-) -> Json:
+def scp_case(grid: int, scale: float, heads: int, batch: list[list[Box | None]]) -> Json:
     tokens = max(map(len, batch))
     padded = [row + [None] * (tokens - len(row)) for row in batch]
     has_box = torch.tensor([[box is not None for box in row] for row in padded])
@@ -131,9 +129,7 @@ class Tss:
                 return [Piece(i, "question") for i in ids], len(words) - kept
         raise ValueError("the budget does not hold the prefix")
 
-    def regions(
-        self, segment: str, words: list[str], budget: int, config: Json
-    ) -> tuple[list[Piece], int]:
+    def regions(self, segment: str, words: list[str], budget: int, config: Json) -> tuple[list[Piece], int]:
         mode = config["separation"]
         separator = [self.separator] if mode == "tss" else []
         prefix = self.encode("context:" if segment == "ocr" else "objects:")
@@ -141,9 +137,7 @@ class Tss:
         for index, word in enumerate(words):
             if not word.strip() or not self.encode(word.strip()):
                 continue
-            group = [
-                Piece(i, segment, index) for i in self.encode(word.strip()) + separator
-            ]
+            group = [Piece(i, segment, index) for i in self.encode(word.strip()) + separator]
             group[-1].tagged = mode == "tag"
             if mode == "index" and len(groups) > 1:
                 group[0].step += config["index_gap"]
@@ -156,9 +150,7 @@ class Tss:
             return [], cut
         return [piece for group in groups for piece in group], cut
 
-    def case(
-        self, settings: Json, question: str, ocr: list[str], objects: list[str]
-    ) -> Json:
+    def case(self, settings: Json, question: str, ocr: list[str], objects: list[str]) -> Json:
         config: Json = {"separation": "tss", "index_gap": 4, "lowercase": True}
         config |= {"question_tokens": 45, "ocr_tokens": 350, "object_tokens": 250}
         config |= {"ocr": True, "objects": True} | settings
@@ -170,11 +162,7 @@ class Tss:
         ]:
             folded = [fold(word) for word in words]
             budget = config[f"{segment}_tokens"]
-            parts.append(
-                self.regions(segment, folded, budget, config)
-                if config[switch]
-                else ([], 0)
-            )
+            parts.append(self.regions(segment, folded, budget, config) if config[switch] else ([], 0))
         pieces = [piece for part, _ in parts for piece in part]
         return {
             "config": settings,
@@ -182,9 +170,7 @@ class Tss:
             "ocr": ocr,
             "objects": objects,
             "ids": [piece.id for piece in pieces],
-            "positions": [
-                end - 1 for end in accumulate(piece.step for piece in pieces)
-            ],
+            "positions": [end - 1 for end in accumulate(piece.step for piece in pieces)],
             "segments": [piece.segment for piece in pieces],
             "words": [piece.word for piece in pieces],
             "tagged": [index for index, piece in enumerate(pieces) if piece.tagged],
@@ -256,19 +242,13 @@ def layout_rows(box: Box) -> list[int]:
     return [int(row) for row in (fractions * 1000).floor().clamp(0, 999)]
 
 
-def fuse_token(
-    tensors: dict[str, Tensor], case: Json, boxes: Json, index: int
-) -> Tensor:
+def fuse_token(tensors: dict[str, Tensor], case: Json, boxes: Json, index: int) -> Tensor:
     config = case["config"]
     segment, region = case["tokens"][index]
 
     def term(name: str, x: Tensor) -> Tensor:
-        x = nn.functional.linear(
-            x, tensors[f"{name}.linear.weight"], tensors[f"{name}.linear.bias"]
-        )
-        return nn.functional.rms_norm(
-            x, [WIDTH], tensors[f"{name}.norm.weight"], eps=1e-6
-        )
+        x = nn.functional.linear(x, tensors[f"{name}.linear.weight"], tensors[f"{name}.linear.bias"])
+        return nn.functional.rms_norm(x, [WIDTH], tensors[f"{name}.norm.weight"], eps=1e-6)
 
     word = tensors["words"][index]
     visual = torch.zeros_like(word)
@@ -281,17 +261,13 @@ def fuse_token(
             word = (torch.eye(WIDTH) + tensors[f"{segment}.word.offset"]) @ word
         box = None if region is None else boxes[segment][region]
         if box and config[f"{segment}_boxes"]:
-            visual = visual + term(
-                f"{segment}.box", torch.tensor(box, dtype=torch.float64)
-            )
+            visual = visual + term(f"{segment}.box", torch.tensor(box, dtype=torch.float64))
         if box and config["layout"] and segment == "ocr":
             for name, row in zip(LAYOUT, layout_rows(box), strict=True):
                 visual = visual + tensors[f"ocr.layout.{name}"][row]
         lacks_feature = region is None or [segment, region] in case["without_features"]
         if config[f"{segment}_features"] and not lacks_feature:
-            visual = visual + term(
-                f"{segment}.feature", tensors[f"{segment}_features"][region]
-            )
+            visual = visual + term(f"{segment}.feature", tensors[f"{segment}_features"][region])
     if case["dropout"]:
         visual = visual * tensors["dropout_mask"][index]
     if config["segment"]:
@@ -345,21 +321,15 @@ def fusion() -> Json:
         tensors[f"object.feature.{name}"] /= 1000
     for kind, regions in boxes.items():
         tensors[f"{kind}.word.offset"] = noise(WIDTH, WIDTH)
-        tensors[f"{kind}_features"] = noise(
-            len(regions), INPUT_WIDTHS[f"{kind}.feature"]
-        )
+        tensors[f"{kind}_features"] = noise(len(regions), INPUT_WIDTHS[f"{kind}.feature"])
     for table, name in enumerate(LAYOUT):
         tensors[f"ocr.layout.{name}"] = torch.zeros(1000, WIDTH, dtype=torch.float64)
         for box in filter(None, boxes["ocr"]):
             tensors[f"ocr.layout.{name}"][layout_rows(box)[table]] = noise(WIDTH)
 
     def case(name: str, on: str, **options: Any) -> Json:
-        switches = (
-            "ocr_boxes ocr_features object_boxes object_features patches segment layout"
-        )
-        config: Json = {
-            key: key in on.split() for key in [*switches.split(), "word_projection"]
-        }
+        switches = "ocr_boxes ocr_features object_boxes object_features patches segment layout"
+        config: Json = {key: key in on.split() for key in [*switches.split(), "word_projection"]}
         config |= {"ocr_feature_width": 7, "object_feature_width": 3, "patch_width": 5}
         kept = [token for token in tokens if config["patches"] or token[0] != "patch"]
         result: Json = {
@@ -375,15 +345,9 @@ def fusion() -> Json:
         leaves["segment.weight"] = leaves["segment.weight"][: 3 + config["patches"]]
         for key in leaves.keys() - {"upstream", "dropout_mask"}:
             leaves[key].requires_grad_()
-        output = torch.stack(
-            [fuse_token(leaves, result, boxes, i) for i in range(len(kept))]
-        )
+        output = torch.stack([fuse_token(leaves, result, boxes, i) for i in range(len(kept))])
         torch.autograd.backward(output, leaves["upstream"][: len(kept)])
-        grads = {
-            key: stored(leaf.grad)
-            for key, leaf in leaves.items()
-            if leaf.grad is not None
-        }
+        grads = {key: stored(leaf.grad) for key, leaf in leaves.items() if leaf.grad is not None}
         return result | {"output": stored(output), "grads": grads}
 
     default = "ocr_boxes object_boxes segment"

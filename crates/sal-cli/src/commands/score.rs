@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use sal_data::{Answered, join_predictions};
 use sal_metrics::Benchmark;
 
@@ -38,6 +38,16 @@ impl Command {
             Self::Stvqa(files) => (Benchmark::StVqa, files),
         };
         let answered = join_predictions(&files.predictions, &files.annotations)?;
+        // Leaving one answer out of one leaves none, so every prediction would score zero.
+        if let (Benchmark::TextVqa, Some(lone)) =
+            (benchmark, answered.iter().find(|each| each.answers.len() == 1))
+        {
+            let path = files.annotations.display();
+            bail!(
+                "{path}: question {} has one answer, and TextVQA's accuracy needs several; use `sal score stvqa`",
+                lone.id
+            );
+        }
         let scores = benchmark.score(answered.iter().map(Answered::as_pair))?;
         if files.json {
             writeln!(stdout(), "{}", serde_json::to_string(&scores)?)?;
