@@ -2,10 +2,10 @@
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use sal_bench::AttentionSpec;
-use sal_cli::DeviceChoice;
+use sal_cli::DeviceOptions;
 
 fn attention(criterion: &mut Criterion) {
-    let backend = DeviceChoice::Auto.open().expect("a device");
+    let backend = DeviceOptions::default().open().expect("a device");
     let shapes = if backend.device().is_cpu() {
         [(2, 645), (16, 60), (1, 2048)]
     } else {

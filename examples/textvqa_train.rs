@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use sal_cli::{DeviceChoice, Overrides, Progress};
+use sal_cli::{DeviceOptions, Overrides, Progress, explain_out_of_memory};
 use sal_data::{ModelFiles, nearest_word_scenes, read_ocr, read_records};
 use sal_train::Recipe;
 use sal_vqa::{Sal, Settings, Training};
@@ -36,9 +36,8 @@ struct Args {
     /// A new folder in which to keep the model.
     #[arg(long)]
     out: Option<PathBuf>,
-    /// Where to run.
-    #[arg(long, value_enum, default_value_t)]
-    device: DeviceChoice,
+    #[command(flatten)]
+    device: DeviceOptions,
     #[command(flatten)]
     overrides: Overrides,
 }
@@ -63,7 +62,8 @@ fn main() -> Result<()> {
     let out = args.out.as_deref().unwrap_or(scratch.path());
 
     let mut progress = Progress::new("train", sal.settings().train.steps);
-    let best = Training::new(&sal, &train, &val)?.run(out, |event| progress.show(event))?;
+    let best = Training::new(&sal, &train, &val)?.run(out, |event| progress.show(event));
+    let best = best.map_err(|error| explain_out_of_memory(error.into(), "train.batch_size"))?;
     drop(progress);
     println!("accuracy {:.1} on {} new questions", best.score, val.len());
 

@@ -73,6 +73,7 @@ impl AttentionSpec {
         // At this scale the products of queries and keys have unit variance.
         let qkv = key.named("qkv").normal((tokens, 3 * width), (HEAD_WIDTH as f32).powf(-0.25), device)?;
         let d_values = key.named("d_values").normal((tokens, width), 1.0, device)?;
+        let (qkv, d_values) = (qkv.to_dtype(backend.dtype())?, d_values.to_dtype(backend.dtype())?);
         Ok(Box::new(Work { spec: self, backend: backend.clone(), op, qkv, d_values }))
     }
 }

@@ -5,7 +5,7 @@ mod device;
 mod progress;
 mod settings;
 
-pub use device::DeviceChoice;
+pub use device::{DeviceOptions, explain_out_of_memory};
 pub use progress::Progress;
 pub use settings::Overrides;
 

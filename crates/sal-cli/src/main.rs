@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{Common, bench, generate, score, vqa};
+use commands::{Common, bench, doctor, generate, score, vqa};
 
 /// Train and run models that answer questions about text in images.
 #[derive(Parser)]
@@ -30,17 +30,25 @@ enum Command {
     Generate(generate::Generate),
     /// Time a kernel, a training step or decoding, on random weights.
     Bench(bench::Bench),
+    /// Check that a device computes what the CPU reference does.
+    Doctor,
 }
 
 fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
-    let result = match command {
-        Command::Vqa(command) => command.run(&common),
-        Command::Score(command) => command.run(&common),
-        Command::Generate(command) => command.run(&common),
-        Command::Bench(command) => command.run(&common),
+    let (result, sizes) = match command {
+        Command::Vqa(command @ vqa::Command::Train(_)) => {
+            (command.run(&common), "--batch-size, or tss.ocr_tokens")
+        }
+        Command::Vqa(command) => (command.run(&common), "tss.ocr_tokens"),
+        Command::Score(command) => (command.run(&common), ""),
+        Command::Generate(command) => {
+            (command.run(&common), "--max-new-tokens, or the length of the longest line")
+        }
+        Command::Bench(command) => (command.run(&common), "--batch or --length"),
+        Command::Doctor => (doctor::run(&common), "what other programs hold"),
     };
-    match result {
+    match result.map_err(|error| sal_cli::explain_out_of_memory(error, sizes)) {
         Ok(()) => ExitCode::SUCCESS,
         // A reader such as `head` has seen all that it wants.
         Err(error)

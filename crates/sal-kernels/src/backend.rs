@@ -1,8 +1,9 @@
-//! The choice between an op's fused kernel and its reference.
+//! The choice among an op's kernels and its reference.
 
-use candle_core::{Device, Result};
+use candle_core::{DType, Device, Result, bail};
 
 use crate::Isa;
+use crate::gpu::Gpu;
 
 /// Where and how ops run.
 #[derive(Clone, Debug)]
@@ -14,16 +15,35 @@ pub struct Backend {
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
     Cpu(Isa),
+    #[cfg_attr(
+        not(any(feature = "cuda", feature = "cuda-emulation")),
+        allow(dead_code, reason = "needs a driver")
+    )]
+    Cuda(Gpu),
     Reference,
+}
+
+/// The precision of matrix products and attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// f32 throughout.
+    F32,
+    /// bf16 operands, with f32 sums, master weights, residual stream, softmax statistics, logits and
+    /// optimiser state. Only on CUDA, where it is the default.
+    Bf16,
 }
 
 impl Backend {
     /// The fastest kernels that this build has for `device`.
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(match device {
-            Device::Cpu => Self::cpu(Isa::best()),
-            _ => Self::reference(device),
-        })
+        match device {
+            Device::Cpu => Ok(Self::cpu(Isa::best())),
+            #[cfg(feature = "cuda")]
+            Device::Cuda(device) => Ok(Self::with_driver(crate::gpu::cuda::Cuda::new(device)?)),
+            #[cfg(not(feature = "cuda"))]
+            Device::Cuda(_) => bail!("the CUDA kernels are not compiled in; build with the `cuda` feature"),
+            Device::Metal(_) => Ok(Self::reference(device)),
+        }
     }
 
     /// The CPU kernels at one SIMD level.
@@ -31,9 +51,38 @@ impl Backend {
         Self { device: Device::Cpu, kind: Kind::Cpu(isa) }
     }
 
+    /// Opens an NVIDIA GPU, set up for these kernels.
+    #[cfg(feature = "cuda")]
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        Self::new(&crate::gpu::cuda::open(ordinal)?)
+    }
+
+    /// The CUDA kernels' sources, run on the CPU. It is very slow, and only for tests.
+    #[cfg(feature = "cuda-emulation")]
+    pub fn emulated_cuda() -> Self {
+        Self::with_driver(crate::gpu::emulator::Emulator)
+    }
+
+    #[cfg(any(feature = "cuda", feature = "cuda-emulation"))]
+    fn with_driver(driver: impl crate::gpu::Driver + 'static) -> Self {
+        let device = driver.device().clone();
+        Self { device, kind: Kind::Cuda(Gpu { driver: std::sync::Arc::new(driver), dtype: DType::BF16 }) }
+    }
+
     /// Plain candle ops, on any device.
     pub fn reference(device: &Device) -> Self {
         Self { device: device.clone(), kind: Kind::Reference }
+    }
+
+    /// The same backend at another precision.
+    pub fn with_precision(mut self, precision: Precision) -> Result<Self> {
+        match (&mut self.kind, precision) {
+            (Kind::Cuda(gpu), Precision::F32) => gpu.dtype = DType::F32,
+            (Kind::Cuda(gpu), Precision::Bf16) => gpu.dtype = DType::BF16,
+            (_, Precision::F32) => {}
+            (_, Precision::Bf16) => bail!("precision bf16 needs CUDA, and the device is {self}; use f32"),
+        }
+        Ok(self)
     }
 
     /// The device that holds this backend's tensors.
@@ -41,9 +90,20 @@ impl Backend {
         &self.device
     }
 
+    /// The dtype of the operands of matrix products and attention.
+    pub fn dtype(&self) -> DType {
+        match &self.kind {
+            Kind::Cuda(gpu) => gpu.dtype,
+            _ => DType::F32,
+        }
+    }
+
     /// The most memory that this process has held on the device so far, in bytes, where the system
     /// tells.
     pub fn peak_memory(&self) -> Option<u64> {
+        if let Kind::Cuda(gpu) = &self.kind {
+            return gpu.driver.peak_memory();
+        }
         let status = std::fs::read_to_string("/proc/self/status").ok().filter(|_| self.device.is_cpu())?;
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
         Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)
@@ -63,6 +123,7 @@ impl std::fmt::Display for Backend {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.kind {
             Kind::Cpu(isa) => write!(f, "cpu ({isa}, {} threads)", rayon::current_num_threads()),
+            Kind::Cuda(gpu) => write!(f, "cuda ({}, {})", gpu.driver.name(), gpu.dtype.as_str()),
             Kind::Reference if self.device.is_metal() => write!(f, "metal (reference ops)"),
             Kind::Reference if self.device.is_cuda() => write!(f, "cuda (reference ops)"),
             Kind::Reference => write!(f, "cpu (reference ops)"),

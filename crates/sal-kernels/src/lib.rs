@@ -22,9 +22,12 @@
 //! Activations are `[tokens, width]` matrices. No op records anything for candle's autograd: the
 //! caller keeps what the backward pass needs, and weight gradients accumulate in place in [`Grads`].
 //!
-//! Each op has a `reference` in plain candle ops, which runs on any device and is the test oracle,
-//! and a threaded `cpu` kernel whose SIMD level is chosen at run time. A [`Backend`] picks between
-//! them. CPU results do not depend on the number of threads.
+//! Each op has a `reference` in plain candle ops, which runs on any device and is the test oracle; a
+//! threaded `cpu` kernel whose SIMD level is chosen at run time; and a `cuda` kernel. A [`Backend`]
+//! picks among them. Results are the same on every run, and on the CPU for any number of threads.
+//!
+//! Tensors are f32, except that in mixed precision the operands of matrix products and of attention,
+//! and their gradients, are bf16: [`Backend::dtype`].
 
 pub mod activation;
 pub mod adam;
@@ -33,6 +36,7 @@ pub mod attention;
 mod backend;
 mod check;
 pub mod dropout;
+mod gpu;
 mod host;
 pub mod loss;
 pub mod matmul;
@@ -42,7 +46,8 @@ mod random;
 pub mod rows;
 pub mod verify;
 
-pub use backend::Backend;
+pub use backend::{Backend, Precision};
+pub use gpu::{Replay, Varying};
 pub use host::Isa;
 pub use params::{Grads, Init, Params, Plan, Slot};
 pub use random::Key;

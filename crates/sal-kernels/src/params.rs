@@ -2,10 +2,13 @@
 
 use candle_core::{DType, Result, Tensor, Var, bail};
 
+use crate::backend::Kind;
 use crate::{Backend, Key};
 
 /// Slots start on multiples of this many values, which suits every SIMD and GPU load.
 const ALIGNMENT: usize = 64;
+/// Flat storage is a whole number of rows of this width.
+const ROW: usize = 1024;
 
 /// Where one weight lies in flat storage.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,7 +74,7 @@ impl Plan {
 
     /// The length of the flat tensor.
     pub fn size(&self) -> usize {
-        self.size
+        self.size.next_multiple_of(ROW)
     }
 }
 
@@ -82,6 +85,8 @@ pub struct Params {
     backend: Backend,
     flat: Var,
     detached: Tensor,
+    /// A copy in the backend's dtype, or `detached` itself.
+    operands: Tensor,
 }
 
 impl Params {
@@ -107,7 +112,7 @@ impl Params {
         backend: &Backend,
         mut value: impl FnMut(&str, &[usize], Init) -> Result<Tensor>,
     ) -> Result<Self> {
-        let flat = Var::zeros(plan.size, DType::F32, backend.device())?;
+        let flat = Var::zeros(plan.size(), DType::F32, backend.device())?;
         let detached = flat.as_detached_tensor();
         for (name, slot, init) in &plan.entries {
             let value = value(name, &slot.shape, *init)?;
@@ -117,7 +122,8 @@ impl Params {
             let value = value.to_dtype(DType::F32)?.to_device(backend.device())?.flatten_all()?;
             detached.slice_set(&value, 0, slot.offset)?;
         }
-        Ok(Self { plan: plan.into(), backend: backend.clone(), flat, detached })
+        let operands = detached.to_dtype(backend.dtype())?;
+        Ok(Self { plan: plan.into(), backend: backend.clone(), flat, detached, operands })
     }
 
     /// The backend that holds the weights and runs the model.
@@ -138,6 +144,30 @@ impl Params {
     /// One weight in f32, as a view that autograd does not follow.
     pub fn get(&self, slot: &Slot) -> Result<Tensor> {
         slot.view(&self.detached)
+    }
+
+    /// One weight in the backend's dtype, for matrix products, as of the last [`refresh`](Self::refresh).
+    pub fn operand(&self, slot: &Slot) -> Result<Tensor> {
+        slot.view(&self.operands)
+    }
+
+    /// In mixed precision, rounds the weights again. Models call it at the start of each pass, so
+    /// any optimiser may change [`flat`](Self::flat).
+    pub fn refresh(&self) -> Result<()> {
+        match &self.backend.kind {
+            Kind::Cuda(gpu) if gpu.dtype != DType::F32 => {
+                let as_rows = |flat: &Tensor| flat.reshape(((), ROW));
+                crate::dropout::cuda::write(
+                    gpu,
+                    None,
+                    &as_rows(&self.detached)?,
+                    None,
+                    1.0,
+                    &as_rows(&self.operands)?,
+                )
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -21,6 +21,20 @@ fn every_op_equals_its_reference() -> Result<()> {
 }
 
 #[test]
+#[cfg(feature = "cuda-emulation")]
+fn every_cuda_kernel_equals_its_reference_when_run_on_the_cpu() -> Result<()> {
+    use sal_kernels::Precision;
+    for precision in [Precision::Bf16, Precision::F32] {
+        for report in verify::all(&Backend::emulated_cuda().with_precision(precision)?) {
+            let report = report?;
+            println!("{precision:?}: {report:?}");
+            assert!(report.passed() && report.compared > 0);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn the_error_measure_fails_on_nan() -> Result<()> {
     let (clean, broken) = (Tensor::new(&[1f32, 2.0], &CPU)?, Tensor::new(&[f32::NAN, 2.0], &CPU)?);
     assert!(verify::relative_error(&broken, &clean)?.is_nan());

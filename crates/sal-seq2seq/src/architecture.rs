@@ -15,8 +15,6 @@ pub struct Architecture {
     pub encoder: Stack,
     /// Reads the target so far, and the encoder's output.
     pub decoder: Stack,
-    /// Multiplies the decoder's output before the head.
-    pub output_scale: f64,
     /// Gives the logits. Its weight may be the embedding.
     pub head: Linear,
     /// The ids that decoding starts and ends with.

@@ -27,7 +27,7 @@ impl Model {
             None => Tensor::zeros(1, DType::F32, logits.device())?,
         };
         // A fresh tensor, so that its storage holds the logits and nothing else.
-        let logits = logits.to_dtype(DType::F32)?.force_contiguous()?;
+        let logits = logits.force_contiguous()?;
         let node = Node { model: self.clone(), logits, tape: Mutex::new(Some(tape)) };
         source.embeddings.apply_op3(&table, self.params().flat(), node)
     }

@@ -126,10 +126,9 @@ impl Model {
                 sites: sites.transpose()?,
             };
             let decoder_inputs = target.shifted(self.architecture.tokens.start);
-            let (output, decoder) =
+            let (hidden, decoder) =
                 decoder.forward(&self.params, &scope, &self.embed(&decoder_inputs)?, true)?;
-            let hidden = self.scale_output(output)?;
-            let logits = self.architecture.head.forward(&self.params, &hidden)?;
+            let logits = self.architecture.head.precise(&self.params, &hidden)?;
             Ok((logits, Tape { encoder, decoder, decoder_inputs, hidden }))
         })
     }
@@ -139,7 +138,12 @@ impl Model {
     pub fn backward(&self, tape: Tape, d_logits: &Tensor, grads: &mut Grads) -> Result<SourceGrads> {
         let (Architecture { encoder, decoder, head, .. }, params) = (&*self.architecture, &self.params);
         self.backend().run(|| {
-            let d_output = self.scale_output(head.backward(params, &tape.hidden, d_logits, grads)?)?;
+            let d_output = head.backward(
+                params,
+                &tape.hidden,
+                &d_logits.detach().to_dtype(self.backend().dtype())?,
+                grads,
+            )?;
             let (d_inputs, shared) = decoder.backward(params, tape.decoder, &d_output, grads)?;
             self.embed_backward(&tape.decoder_inputs, &d_inputs, grads)?;
             let Some((_, d_memory)) = shared.memory else {
@@ -161,6 +165,7 @@ impl Model {
         if source.embeddings.dims() != want {
             bail!("the source's embeddings have shape {:?}, expected {want:?}", source.embeddings.dims());
         }
+        self.params.refresh()?;
         let encoder = &self.architecture.encoder;
         let positions = source.positions.clone().unwrap_or_else(|| positions(&source.lengths));
         let mut own = encoder.self_attention(
@@ -181,14 +186,6 @@ impl Model {
         });
         let scope = Scope { own, cross: None, sites: sites.transpose()? };
         encoder.forward(&self.params, &scope, &source.embeddings.detach().contiguous()?, record)
-    }
-
-    /// Also its own backward pass.
-    pub(crate) fn scale_output(&self, x: Tensor) -> Result<Tensor> {
-        match self.architecture.output_scale {
-            1.0 => Ok(x),
-            scale => x * scale,
-        }
     }
 }
 

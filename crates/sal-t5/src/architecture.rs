@@ -27,13 +27,11 @@ impl T5Config {
             true => embedding.clone(),
             false => builder.plan.add(HEAD, &table, spread(self.d_model)),
         };
-        let scaled = self.scale_decoder_outputs.unwrap_or(self.tie_word_embeddings);
         Ok(Architecture {
             plan: builder.plan,
             embedding,
             encoder,
             decoder,
-            output_scale: if scaled { (self.d_model as f64).powf(-0.5) } else { 1.0 },
             head: Linear::new(head),
             tokens: SpecialTokens { start: self.decoder_start_token_id, end: self.eos_token_id },
             dropout: DropoutRates::all(self.dropout_rate),
@@ -73,7 +71,9 @@ impl Builder<'_> {
             }
             sublayers.push(self.feed_forward(&prefix(if encoder { 1 } else { 2 })));
         }
+        let scaled = !encoder && config.scale_decoder_outputs.unwrap_or(config.tie_word_embeddings);
         Ok(Stack {
+            output_scale: if scaled { (config.d_model as f32).sqrt().recip() } else { 1.0 },
             heads: config.num_heads,
             attention_scale: 1.0,
             relative_bias: Some(relative_bias),

@@ -172,12 +172,11 @@ impl Sal {
 
     /// Carries the gradients of the backbone's input on to fusion, SCP and the word embeddings.
     pub(crate) fn input_backward(&self, input: Input, found: SourceGrads, grads: &mut Grads) -> Result<()> {
-        // The gradient of sum(x * dx) in x is dx, which hands the rest of the way to candle.
-        let mut seed = (&input.source.embeddings * found.embeddings)?.sum_all()?;
+        // `backward` differentiates a tensor's sum, and the gradient of sum(x * dx) in x is dx.
         if let Some((bias, d_table)) = input.source.bias.zip(found.bias_table) {
-            seed = (seed + (bias.table * d_table)?.sum_all()?)?;
+            self.variables.add_gradients(&(bias.table * d_table)?.backward()?)?;
         }
-        let found = seed.backward()?;
+        let found = (&input.source.embeddings * found.embeddings)?.backward()?;
         self.variables.add_gradients(&found)?;
         if let Some(d_words) = found.get(&input.words) {
             self.backbone.embed_backward(&input.ids, &d_words.detach().contiguous()?, grads)?;

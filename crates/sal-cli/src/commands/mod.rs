@@ -1,20 +1,20 @@
 //! One module for each group of commands.
 
 pub mod bench;
+pub mod doctor;
 pub mod generate;
 pub mod score;
 pub mod vqa;
 
-use sal_cli::{DeviceChoice, Overrides};
+use sal_cli::{DeviceOptions, Overrides};
 
 /// Options that every command takes.
 #[derive(clap::Args)]
 pub struct Common {
     #[command(flatten)]
     overrides: Overrides,
-    /// Where to run.
-    #[arg(long, global = true, value_enum, default_value_t)]
-    device: DeviceChoice,
+    #[command(flatten)]
+    device: DeviceOptions,
     /// Decides new weights, the order of examples and dropout [default: 0].
     #[arg(long, global = true, value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
     seed: Option<u64>,

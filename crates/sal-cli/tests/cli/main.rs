@@ -67,6 +67,21 @@ fn fixture(name: &str) -> PathBuf {
 }
 
 #[test]
+fn doctor_passes_on_the_cpu() {
+    let report = Desk::new().succeeds("doctor --device cpu");
+    assert!(report.lines().count() == 13 && report.lines().all(|line| line.starts_with("ok")), "{report}");
+}
+
+#[test]
+#[cfg(not(any(feature = "cuda", feature = "metal")))]
+fn a_device_that_is_not_there_is_an_error_with_its_fix() {
+    let desk = Desk::new();
+    desk.fails("doctor --device cuda", &["device cuda", "--features cuda"]);
+    desk.fails("doctor --device metal", &["device metal", "--features metal"]);
+    desk.fails("doctor --device cpu --precision bf16", &["bf16 needs CUDA"]);
+}
+
+#[test]
 fn bench_reports_a_time() {
     let report = Desk::new().succeeds("bench attention --length 70 --heads 2 --runs 1 --json");
     assert!(serde_json::from_str::<serde_json::Value>(&report).unwrap()["seconds"].as_f64().unwrap() > 0.0);

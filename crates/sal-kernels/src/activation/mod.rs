@@ -1,6 +1,7 @@
 //! The middle of a feed-forward layer: activation, optional gate and dropout in one pass.
 
 mod cpu;
+mod cuda;
 mod reference;
 
 use candle_core::{Result, Tensor, bail};
@@ -57,6 +58,7 @@ impl Activation {
         let shape = self.output_shape(x, dropout)?;
         match &backend.kind {
             Kind::Cpu(isa) => cpu::forward(*isa, self, x, shape, dropout),
+            Kind::Cuda(gpu) => cuda::run(gpu, self, x, shape, None, dropout),
             Kind::Reference => reference::forward(self, &x.detach(), dropout),
         }
     }
@@ -69,9 +71,14 @@ impl Activation {
         dy: &Tensor,
         dropout: Option<&Dropout>,
     ) -> Result<(Tensor, Tensor)> {
-        check::shape("an activation's output gradient", dy, &self.output_shape(x, dropout)?)?;
+        let shape = self.output_shape(x, dropout)?;
+        check::shape("an activation's output gradient", dy, &shape)?;
         match &backend.kind {
             Kind::Cpu(isa) => cpu::backward(*isa, self, x, dy, dropout),
+            Kind::Cuda(gpu) => {
+                let dx = gpu.empty(x.shape(), x.dtype())?;
+                cuda::run(gpu, self, x, shape, Some((dy, &dx)), dropout).map(|y| (dx, y))
+            }
             Kind::Reference => reference::backward(self, &x.detach(), &dy.detach(), dropout),
         }
     }

@@ -33,18 +33,7 @@ pub(super) fn update(isa: Isa, adam: &Adam, state: &State, norm: f32) -> Result<
         return state.gradient.zero_set();
     }
     let clip = (adam.max_norm / (f64::from(norm) + NORM_EPSILON)).min(1.0) as f32;
-    let (step, root_scale) = adam.corrected();
-    let [step, root_scale, epsilon, decay, beta1, beta2, rest1, rest2] = [
-        step,
-        root_scale,
-        adam.epsilon,
-        1.0 - adam.rate * adam.weight_decay,
-        adam.betas.0,
-        adam.betas.1,
-        1.0 - adam.betas.0,
-        1.0 - adam.betas.1,
-    ]
-    .map(|x| x as f32);
+    let [step, root_scale, epsilon, decay, beta1, beta2, rest1, rest2] = adam.coefficients();
     let task = |(value, gradient, first, second): (&mut [f32], &mut [f32], &mut [f32], &mut [f32])| {
         vectorized!(isa, |simd| each(
             simd,

@@ -1,6 +1,7 @@
 //! Gradient clipping and Adam: one pass for the norm, and one for everything else.
 
 mod cpu;
+mod cuda;
 mod reference;
 
 use candle_core::{Result, Tensor, bail};
@@ -50,6 +51,7 @@ pub struct Adam {
 pub fn gradient_norm(backend: &Backend, gradients: &[&Tensor]) -> Result<Tensor> {
     let squares = gradients.iter().map(|gradient| match &backend.kind {
         Kind::Cpu(isa) => cpu::sum_of_squares(*isa, gradient),
+        Kind::Cuda(gpu) => cuda::sum_of_squares(gpu, gradient),
         Kind::Reference => reference::sum_of_squares(gradient),
     });
     Tensor::stack(&squares.collect::<Result<Vec<_>>>()?, 0)?.sum_all()?.sqrt()
@@ -70,8 +72,17 @@ impl Adam {
         }
         match &backend.kind {
             Kind::Cpu(isa) => cpu::update(*isa, self, state, norm.to_scalar()?),
+            Kind::Cuda(gpu) => cuda::update(gpu, self, state, norm),
             Kind::Reference => reference::update(self, state, norm),
         }
+    }
+
+    /// What the kernels multiply by: the corrected step size and root scale, epsilon, the weights'
+    /// decay, the betas, and one minus each beta.
+    fn coefficients(&self) -> [f32; 8] {
+        let ((step, root_scale), (beta1, beta2)) = (self.corrected(), self.betas);
+        let decay = 1.0 - self.rate * self.weight_decay;
+        [step, root_scale, self.epsilon, decay, beta1, beta2, 1.0 - beta1, 1.0 - beta2].map(|x| x as f32)
     }
 
     /// The step size and the scale of the second moment's root, both corrected for bias.

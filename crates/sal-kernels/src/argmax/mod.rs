@@ -1,6 +1,6 @@
 //! Choosing each row's best token.
 
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 use rayon::prelude::*;
 
 use crate::backend::{Backend, Kind};
@@ -16,9 +16,14 @@ pub const NOT_FINITE: u32 = u32::MAX;
 /// - logits: `[rows, vocabulary]`
 /// - returns: `[rows]`, u32
 pub fn argmax(backend: &Backend, logits: &Tensor) -> Result<Tensor> {
-    check::matrix("the logits", logits)?;
+    let (rows, vocabulary) = check::matrix("the logits", logits)?;
     match &backend.kind {
         Kind::Cpu(isa) => cpu(*isa, logits),
+        Kind::Cuda(gpu) => {
+            let best = gpu.empty(rows, DType::U32)?;
+            let launch = gpu.kernel("argmax").array(logits)?.pointer(&best, DType::U32)?;
+            launch.ints([vocabulary])?.blocks(rows).map(|()| best)
+        }
         Kind::Reference => reference(&logits.detach()),
     }
 }

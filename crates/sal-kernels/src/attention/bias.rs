@@ -1,25 +1,55 @@
 //! A learned bias that depends on the difference between two tokens' codes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use candle_core::{Result, Tensor, bail};
 
 use crate::check;
+use crate::gpu::Words;
 
 /// One number for each token, such as its position or its grid cell. A negative code means none.
 #[derive(Clone, Debug)]
-pub struct Codes(Arc<[i32]>);
+pub struct Codes(Arc<CodeParts>);
+
+#[derive(Debug)]
+struct CodeParts {
+    words: Words,
+    /// The tokens whose code is not one more than a code before it.
+    breaks: Vec<usize>,
+    largest: usize,
+}
 
 impl FromIterator<i32> for Codes {
     fn from_iter<I: IntoIterator<Item = i32>>(codes: I) -> Self {
-        Self(codes.into_iter().collect())
+        let words: Words = codes.into_iter().map(i32::cast_unsigned).collect();
+        let codes: &[i32] = bytemuck::cast_slice(&words);
+        let breaks =
+            (1..codes.len()).filter(|&token| codes[token - 1].checked_add(1) != Some(codes[token])).collect();
+        let largest = codes.iter().fold(0, |largest, &code| code.max(largest)) as usize;
+        Self(Arc::new(CodeParts { words, breaks, largest }))
     }
 }
 
 impl Codes {
     /// The codes, in packed order.
     pub fn values(&self) -> &[i32] {
-        &self.0
+        bytemuck::cast_slice(&self.0.words)
+    }
+
+    pub(crate) fn words(&self) -> &Words {
+        &self.0.words
+    }
+
+    pub(super) fn largest(&self) -> usize {
+        self.0.largest
+    }
+
+    /// Whether these tokens all have codes, each one more than the last, as positions do.
+    pub(super) fn count_up(&self, tokens: &Range<usize>) -> bool {
+        let next_break = self.0.breaks.get(self.0.breaks.partition_point(|&token| token <= tokens.start));
+        tokens.is_empty()
+            || (self.values()[tokens.start] >= 0 && next_break.is_none_or(|&token| token >= tokens.end))
     }
 }
 
@@ -27,14 +57,14 @@ impl Codes {
 /// share the row at their end.
 #[derive(Clone, Debug)]
 pub struct Buckets {
-    rows: Arc<[u32]>,
+    rows: Arc<Words>,
     largest: u32,
 }
 
 impl Buckets {
     /// From the rows for `-reach..=reach`, so an odd number of them.
-    pub fn new(rows: impl Into<Arc<[u32]>>) -> Result<Self> {
-        let rows = rows.into();
+    pub fn new(rows: impl AsRef<[u32]>) -> Result<Self> {
+        let rows: Arc<Words> = Arc::new(rows.as_ref().iter().copied().collect());
         if rows.len().is_multiple_of(2) {
             bail!("buckets run from -reach to reach, so their number is odd, not {}", rows.len());
         }
@@ -43,6 +73,10 @@ impl Buckets {
 
     /// The rows for `-reach..=reach`.
     pub fn rows(&self) -> &[u32] {
+        &self.rows
+    }
+
+    pub(super) fn words(&self) -> &Words {
         &self.rows
     }
 
@@ -85,7 +119,7 @@ impl Bias {
         if self.buckets.largest as usize >= rows {
             bail!("bucket {} is outside a bias table of {rows} rows", self.buckets.largest);
         }
-        let codes = (self.query_codes.0.len(), self.key_codes.0.len());
+        let codes = (self.query_codes.values().len(), self.key_codes.values().len());
         if codes != (queries, keys) {
             bail!("a bias has {} and {} codes for {queries} queries and {keys} keys", codes.0, codes.1);
         }

@@ -1,9 +1,11 @@
 //! Which keys each query sees.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use candle_core::{Result, bail};
+
+use super::cuda::Tiles;
 
 /// A run of queries and the one or two runs of keys that they attend to, in one softmax.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +53,8 @@ struct Parts {
     queries: usize,
     keys: usize,
     causal: bool,
+    /// For CUDA: by queries and by keys.
+    tiles: [OnceLock<Tiles>; 2],
 }
 
 impl Layout {
@@ -77,7 +81,14 @@ impl Layout {
         if spans.is_empty() {
             bail!("attention needs at least one sequence");
         }
-        Ok(Self(Arc::new(Parts { groups: groups(&spans), spans, queries, keys, causal })))
+        Ok(Self(Arc::new(Parts {
+            groups: groups(&spans),
+            spans,
+            queries,
+            keys,
+            causal,
+            tiles: Default::default(),
+        })))
     }
 
     /// Self-attention within each of these packed sequences.
@@ -108,6 +119,14 @@ impl Layout {
     /// Whether a query sees only keys up to its own.
     pub fn causal(&self) -> bool {
         self.0.causal
+    }
+
+    pub(crate) fn query_tiles(&self) -> &Tiles {
+        self.0.tiles[0].get_or_init(|| Tiles::of_queries(self))
+    }
+
+    pub(super) fn key_tiles(&self) -> &Tiles {
+        self.0.tiles[1].get_or_init(|| Tiles::of_keys(self))
     }
 
     pub(super) fn groups(&self) -> &[Group] {

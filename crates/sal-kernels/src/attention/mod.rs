@@ -6,6 +6,7 @@
 
 mod bias;
 mod cpu;
+mod cuda;
 mod layout;
 mod reference;
 
@@ -98,6 +99,7 @@ impl Attention {
         self.check(inputs)?;
         match &backend.kind {
             Kind::Cpu(isa) => cpu::forward(*isa, self, inputs),
+            Kind::Cuda(gpu) => cuda::forward(gpu, self, inputs),
             Kind::Reference => reference::forward(self, inputs),
         }
     }
@@ -116,6 +118,7 @@ impl Attention {
         check::shape("attention's log sums", &output.log_sums, &[self.heads, shape[0]])?;
         match &backend.kind {
             Kind::Cpu(isa) => cpu::backward(*isa, self, inputs, output, d_values),
+            Kind::Cuda(gpu) => cuda::backward(gpu, self, inputs, output, d_values),
             Kind::Reference => reference::backward(self, inputs, &d_values.detach()),
         }
     }
@@ -129,14 +132,17 @@ impl Attention {
         if !width.is_multiple_of(self.heads) {
             bail!("a width of {width} does not divide among {} heads", self.heads);
         }
+        if !(self.scale > 0.0 && self.scale.is_finite()) {
+            bail!("attention's scale must be a positive number, not {}", self.scale);
+        }
         if self.biases.len() > MAX_BIASES {
             bail!("attention takes at most {MAX_BIASES} biases, not {}", self.biases.len());
         }
         self.biases.iter().try_for_each(|bias| bias.check(self.heads, queries, keys))?;
         if let Some((dropout, places)) = &self.dropout {
             Dropout::check(Some(dropout), queries)?;
-            if places.values().len() != keys {
-                bail!("dropout has {} places for {keys} keys", places.values().len());
+            if places.words().len() != keys {
+                bail!("dropout has {} places for {keys} keys", places.words().len());
             }
         }
         Ok(width)

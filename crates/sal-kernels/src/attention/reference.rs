@@ -69,8 +69,8 @@ impl Dense {
         let sums = raised.sum_keepdim(D::Minus1)?;
 
         let mask = op.dropout.as_ref().map(|(dropout, key_places)| {
-            let queries = &dropout.rows.values()[span.queries.clone()];
-            let keys: Vec<u32> = rows.iter().map(|&key| key_places.values()[key]).collect();
+            let queries = &dropout.rows.words()[span.queries.clone()];
+            let keys: Vec<u32> = rows.iter().map(|&key| key_places.words()[key]).collect();
             let heads =
                 (0..op.heads).map(|head| dropout.hash.for_head(head).factors(queries, &keys, &device));
             Tensor::stack(&heads.collect::<Result<Vec<_>>>()?, 0)

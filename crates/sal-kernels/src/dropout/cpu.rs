@@ -48,6 +48,7 @@ pub(super) fn run(
     residual: Option<&Tensor>,
     x: &Tensor,
     dropout: Option<&Dropout>,
+    scale: f32,
 ) -> Result<Tensor> {
     let (rows, width) = x.dims2()?;
     let (x, residual) = (Read::new(x), residual.map(Read::new));
@@ -63,7 +64,7 @@ pub(super) fn run(
                 width,
                 #[inline(always)]
                 |at| {
-                    let kept = mask.apply(at, at.get(x));
+                    let kept = mask.apply(at, at.get(x) * scale);
                     at.set(
                         out,
                         match residual {

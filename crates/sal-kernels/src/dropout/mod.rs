@@ -5,13 +5,16 @@
 //! `(row ^ column) * odd constant >= threshold`.
 
 mod cpu;
+pub(crate) mod cuda;
 
 use std::sync::Arc;
 
-use candle_core::{Device, Result, Tensor, bail};
+use candle_core::{DType, Device, Result, Tensor, bail};
 use pulp::Simd;
 
+pub(crate) use self::cpu::Mask;
 use crate::backend::{Backend, Kind};
+use crate::gpu::Words;
 use crate::host::{Bits, Floats};
 use crate::{Key, check};
 
@@ -27,7 +30,7 @@ fn mix(x: u32) -> u32 {
 
 /// Each packed token's identity: its example and its place there, but not its place in the batch.
 #[derive(Clone, Debug)]
-pub struct Places(Arc<[u32]>);
+pub struct Places(Arc<Words>);
 
 impl Places {
     /// From each sequence's identity and length, in packed order.
@@ -35,10 +38,10 @@ impl Places {
         let places = sequences.into_iter().flat_map(|(example, length)| {
             (0..length as u64).map(move |place| Key::new(example).fold(place).bits())
         });
-        Self(places.collect())
+        Self(Arc::new(places.collect()))
     }
 
-    pub(crate) fn values(&self) -> &[u32] {
+    pub(crate) fn words(&self) -> &Words {
         &self.0
     }
 }
@@ -111,8 +114,8 @@ impl Dropout {
 
     /// The mask as a `[tokens, width]` tensor to multiply by, for ordinary candle code.
     pub fn mask(&self, backend: &Backend, width: usize) -> Result<Tensor> {
-        let ones = Tensor::ones((self.rows.0.len(), width), candle_core::DType::F32, backend.device())?;
-        apply(backend, &ones, Some(self))
+        let ones = Tensor::ones((self.rows.0.len(), width), DType::F32, backend.device())?;
+        apply(backend, &ones, Some(self), 1.0, DType::F32)
     }
 
     pub(crate) fn check(dropout: Option<&Self>, rows: usize) -> Result<()> {
@@ -130,18 +133,24 @@ impl Dropout {
     }
 }
 
-/// `dropout(x)`, which is also its own backward pass. `x` is `[tokens, width]`.
-pub fn apply(backend: &Backend, x: &Tensor, dropout: Option<&Dropout>) -> Result<Tensor> {
-    match dropout {
-        Some(_) => run(backend, None, x, dropout),
-        None => Ok(x.detach()),
+/// `scale * dropout(x)` in `dtype`, which is also its own backward pass. `x` is `[tokens, width]`.
+pub fn apply(
+    backend: &Backend,
+    x: &Tensor,
+    dropout: Option<&Dropout>,
+    scale: f32,
+    dtype: DType,
+) -> Result<Tensor> {
+    if dropout.is_none() && scale == 1.0 && dtype == x.dtype() {
+        return Ok(x.detach());
     }
+    run(backend, None, x, dropout, scale, dtype)
 }
 
-/// `residual + dropout(x)`, both `[tokens, width]`.
+/// `residual + dropout(x)` in f32. Both are `[tokens, width]`.
 pub fn add(backend: &Backend, residual: &Tensor, x: &Tensor, dropout: Option<&Dropout>) -> Result<Tensor> {
     check::shape("the residual", residual, x.dims())?;
-    run(backend, Some(residual), x, dropout)
+    run(backend, Some(residual), x, dropout, 1.0, DType::F32)
 }
 
 fn run(
@@ -149,15 +158,19 @@ fn run(
     residual: Option<&Tensor>,
     x: &Tensor,
     dropout: Option<&Dropout>,
+    scale: f32,
+    dtype: DType,
 ) -> Result<Tensor> {
     Dropout::check(dropout, check::matrix("dropout's input", x)?.0)?;
     match &backend.kind {
-        Kind::Cpu(isa) => cpu::run(*isa, residual, x, dropout),
+        Kind::Cpu(isa) => cpu::run(*isa, residual, x, dropout, scale)?.to_dtype(dtype),
+        Kind::Cuda(gpu) => {
+            let out = gpu.empty(x.shape(), dtype)?;
+            cuda::write(gpu, residual, x, dropout, scale, &out).map(|()| out)
+        }
         Kind::Reference => {
-            let kept = Dropout::reference(dropout, &x.detach())?;
-            residual.map_or(Ok(kept.clone()), |residual| residual.detach() + kept)
+            let kept = (Dropout::reference(dropout, &x.detach())? * f64::from(scale))?;
+            residual.map_or(Ok(kept.clone()), |residual| residual.detach() + kept)?.to_dtype(dtype)
         }
     }
 }
-
-pub(crate) use cpu::Mask;

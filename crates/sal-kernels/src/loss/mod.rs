@@ -1,6 +1,7 @@
 //! Loss heads over a vocabulary, with sparse targets.
 
 mod cpu;
+mod cuda;
 mod reference;
 
 use candle_core::{Result, Tensor, bail};
@@ -72,11 +73,12 @@ impl Loss {
         self.check(logits, targets)?;
         match &backend.kind {
             Kind::Cpu(isa) => cpu::forward(*isa, self, logits, targets),
+            Kind::Cuda(gpu) => cuda::run(gpu, self, logits, targets, None),
             Kind::Reference => reference::forward(self, &logits.detach(), targets),
         }
     }
 
-    /// The logits' gradient, given the gradient of each row's loss in `weights`, `[rows]`.
+    /// The logits' gradient in the backend's dtype, given that of each row's loss in `weights`, `[rows]`.
     pub fn backward(
         self,
         backend: &Backend,
@@ -89,6 +91,7 @@ impl Loss {
         let weights = weights.detach().contiguous()?;
         match &backend.kind {
             Kind::Cpu(isa) => cpu::backward(*isa, self, logits, targets, &weights),
+            Kind::Cuda(gpu) => cuda::run(gpu, self, logits, targets, Some(&weights)),
             Kind::Reference => reference::backward(self, &logits.detach(), targets, &weights),
         }
     }

@@ -1,8 +1,9 @@
 //! Matrix products. Either operand may be a transposed view.
 
 mod cpu;
+mod cuda;
 
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 
 use crate::backend::{Backend, Kind};
 use crate::{check, host};
@@ -13,9 +14,22 @@ use crate::{check, host};
 /// - left: `[rows, depth]`; right: `[depth, columns]`
 /// - returns: `[rows, columns]`
 pub fn product(backend: &Backend, left: &Tensor, right: &Tensor) -> Result<Tensor> {
+    product_as(backend, left, right, left.dtype())
+}
+
+/// [`product`] with an f32 result, whatever the operands' dtype.
+pub fn precise_product(backend: &Backend, left: &Tensor, right: &Tensor) -> Result<Tensor> {
+    product_as(backend, left, right, DType::F32)
+}
+
+fn product_as(backend: &Backend, left: &Tensor, right: &Tensor, dtype: DType) -> Result<Tensor> {
     let shape = shape(left, right)?;
     match &backend.kind {
         Kind::Cpu(isa) => Ok(host::create(&shape[..], |out| cpu::run(*isa, left, right, out, false))?.0),
+        Kind::Cuda(gpu) => {
+            let out = gpu.empty(&shape[..], dtype)?;
+            cuda::run(gpu, left, right, &out, false).map(|()| out)
+        }
         Kind::Reference => reference(left, right),
     }
 }
@@ -26,6 +40,7 @@ pub fn accumulate(backend: &Backend, sum: &Tensor, left: &Tensor, right: &Tensor
     check::destination("a product's sum", sum, &[left, right])?;
     match &backend.kind {
         Kind::Cpu(isa) => host::write(sum, |out| cpu::run(*isa, left, right, out, true)),
+        Kind::Cuda(gpu) => cuda::run(gpu, left, right, sum, true),
         Kind::Reference => check::add_in_place(sum, &reference(left, right)?),
     }
 }

@@ -1,6 +1,7 @@
 //! RMS and layer normalisation over each token.
 
 mod cpu;
+mod cuda;
 mod reference;
 
 use candle_core::{Result, Tensor, bail};
@@ -31,16 +32,17 @@ pub struct NormGrads {
 }
 
 impl Norm {
-    /// Normalises `x`, `[tokens, width]`.
+    /// Normalises `x`, `[tokens, width]`, into the backend's dtype.
     pub fn forward(&self, backend: &Backend, x: &Tensor) -> Result<Tensor> {
         self.check(x)?;
         match &backend.kind {
             Kind::Cpu(isa) => cpu::forward(*isa, self, x),
+            Kind::Cuda(gpu) => cuda::forward(gpu, self, x),
             Kind::Reference => reference::forward(self, &x.detach()),
         }
     }
 
-    /// The gradient of `x`, plus `d_residual` if a residual connection also leads from `x`.
+    /// The f32 gradient of `x`, plus `d_residual` if a residual connection also leads from `x`.
     pub fn backward(
         &self,
         backend: &Backend,
@@ -62,6 +64,7 @@ impl Norm {
         }
         match &backend.kind {
             Kind::Cpu(isa) => cpu::backward(*isa, self, x, dy, d_residual, grads),
+            Kind::Cuda(gpu) => cuda::backward(gpu, self, x, dy, d_residual, grads),
             Kind::Reference => reference::backward(self, &x.detach(), &dy.detach(), d_residual, grads),
         }
     }

@@ -1,6 +1,7 @@
 //! Moving rows by index: embedding lookups, their gradients, and cache writes.
 
 mod cpu;
+mod cuda;
 
 use std::sync::Arc;
 
@@ -8,14 +9,15 @@ use candle_core::{Result, Tensor, bail};
 
 use crate::backend::{Backend, Kind};
 use crate::check;
+use crate::gpu::Words;
 
 /// Row numbers of a table.
 #[derive(Clone, Debug)]
-pub struct Indices(Arc<[u32]>);
+pub struct Indices(Arc<Words>);
 
 impl FromIterator<u32> for Indices {
     fn from_iter<I: IntoIterator<Item = u32>>(indices: I) -> Self {
-        Self(indices.into_iter().collect())
+        Self(Arc::new(indices.into_iter().collect()))
     }
 }
 
@@ -25,11 +27,16 @@ impl Indices {
         &self.0
     }
 
+    pub(crate) fn words(&self) -> &Words {
+        &self.0
+    }
+
     /// `table[indices]`, as `[indices, width]`.
     pub fn gather(&self, backend: &Backend, table: &Tensor) -> Result<Tensor> {
         self.check(table)?;
         match &backend.kind {
             Kind::Cpu(_) => cpu::gather(&self.0, table),
+            Kind::Cuda(gpu) => cuda::gather(gpu, &self.0, table),
             Kind::Reference => table.detach().contiguous()?.index_select(&self.tensor(table)?, 0),
         }
     }
@@ -39,6 +46,7 @@ impl Indices {
         self.check_write(table, rows)?;
         match &backend.kind {
             Kind::Cpu(_) => cpu::scatter(&self.0, table, rows, |to, value| *to += value),
+            Kind::Cuda(gpu) => cuda::add(gpu, &self.0, table, rows),
             Kind::Reference => table.scatter_add_set(&self.spread(rows)?, &rows.contiguous()?, 0),
         }
     }
@@ -48,12 +56,13 @@ impl Indices {
         self.check_write(table, rows)?;
         match &backend.kind {
             Kind::Cpu(_) => cpu::scatter(&self.0, table, rows, |to, value| *to = value),
+            Kind::Cuda(gpu) => cuda::set(gpu, &self.0, table, rows),
             Kind::Reference => table.scatter_set(&self.spread(rows)?, &rows.contiguous()?, 0),
         }
     }
 
     fn tensor(&self, beside: &Tensor) -> Result<Tensor> {
-        Tensor::new(&*self.0, beside.device())
+        self.0.on(beside.device())
     }
 
     /// An index for each element, as candle's scatter wants.

@@ -10,7 +10,7 @@ use crate::attention::{Attention, Bias, Buckets, Codes, Inputs, Layout, Span};
 enum Table {
     /// Codes that count up, as T5's positions do.
     Positions,
-    /// Positions with gaps, as in index separation.
+    /// Positions with gaps, as in index separation. They wrap, so that most pairs stay within reach.
     Jumps,
     /// Cells of an 11 x 11 grid for the middle tokens, and no code for the rest.
     Cells,
@@ -27,6 +27,8 @@ pub(super) fn cases(checker: &mut Checker) -> Result<()> {
     use Table::{Cells, Jumps, Positions};
     let full = Settings { head_width: 64, tables: &[Positions, Cells], dropout: 0.1 };
     let mut case = |name: &str, layout: Layout, fused: bool, settings: Settings| {
+        // With one key, the scores' gradients are zero: two dot products of a head's width cancel.
+        checker.cancelled = (settings.head_width as f64).sqrt();
         checker.case(&format!("{name}, {settings:?}"), |backend, draw| {
             run(backend, draw, &layout, fused, settings)
         })
@@ -97,6 +99,8 @@ pub(super) fn cases(checker: &mut Checker) -> Result<()> {
             full,
             Settings { dropout: 0.0, ..full },
             Settings { tables: &[], dropout: 0.0, ..full },
+            Settings { tables: &[], ..full },
+            Settings { tables: &[Jumps, Cells], ..full },
             Settings { head_width: 20, tables: &[Jumps, Cells], dropout: 0.3 },
             Settings { head_width: 128, tables: &[Positions], dropout: 0.0 },
         ] {
@@ -111,7 +115,7 @@ fn codes(draw: &mut Draw, table: Table, count: usize) -> Codes {
     let code = |token: usize| match table {
         Table::Positions => token as i32,
         Table::Jumps => {
-            position += if draw.below(3) == 0 { 9 } else { 1 };
+            position = (position + if draw.below(3) == 0 { 9 } else { 1 }) % 150;
             position
         }
         Table::Cells if token < count / 9 || token > count * 3 / 5 || draw.below(20) == 0 => -1,
@@ -139,14 +143,14 @@ fn run(
     }
     op.dropout = draw.dropout(settings.dropout, queries)?.map(|dropout| (dropout, draw.places(keys)));
     let inputs = match fused {
-        true => Inputs::Fused(draw.normal(&[queries, 3 * width], 1.0)?),
+        true => Inputs::Fused(draw.operand(&[queries, 3 * width], 1.0)?),
         false => Inputs::Split {
-            queries: draw.normal(&[queries, width], 1.0)?,
-            keys_values: draw.normal(&[keys, 2 * width], 1.0)?,
+            queries: draw.operand(&[queries, width], 1.0)?,
+            keys_values: draw.operand(&[keys, 2 * width], 1.0)?,
         },
     };
     let output = op.forward(backend, &inputs)?;
-    let grads = op.backward(backend, &inputs, &output, &draw.normal(&[queries, width], 1.0)?)?;
+    let grads = op.backward(backend, &inputs, &output, &draw.operand(&[queries, width], 1.0)?)?;
     let d_keys_values = grads.inputs.keys_values()?;
     let mut results = vec![
         ("values", output.values),

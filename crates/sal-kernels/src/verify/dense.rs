@@ -21,14 +21,18 @@ pub(super) fn matmul(checker: &mut Checker) -> Result<()> {
                 &format!("{rows} x {depth} x {columns}, transposed {turned:?}"),
                 |backend, draw| {
                     let mut operand = |rows, columns, turned| match turned {
-                        true => draw.normal(&[columns, rows], 1.0)?.t(),
-                        false => draw.normal(&[rows, columns], 1.0),
+                        true => draw.operand(&[columns, rows], 1.0)?.t(),
+                        false => draw.operand(&[rows, columns], 1.0),
                     };
                     let (left, right) =
                         (operand(rows, depth, turned[0])?, operand(depth, columns, turned[1])?);
                     let sum = draw.normal(&[rows, columns], 1.0)?;
                     crate::matmul::accumulate(backend, &sum, &left, &right)?;
-                    Ok(vec![("product", crate::matmul::product(backend, &left, &right)?), ("sum", sum)])
+                    Ok(vec![
+                        ("product", crate::matmul::product(backend, &left, &right)?),
+                        ("f32 product", crate::matmul::precise_product(backend, &left, &right)?),
+                        ("sum", sum),
+                    ])
                 },
             )?;
         }
@@ -52,7 +56,7 @@ pub(super) fn norm(checker: &mut Checker) -> Result<()> {
                     let (norm, grads) =
                         (Norm { weight, bias, epsilon: 1e-2 }, NormGrads { weight: d_weight, bias: d_bias });
                     let (x, dy) =
-                        ((draw.normal(&[tokens, width], 2.0)? + 1.0)?, draw.normal(&[tokens, width], 1.0)?);
+                        ((draw.normal(&[tokens, width], 2.0)? + 1.0)?, draw.operand(&[tokens, width], 1.0)?);
                     let d_residual = residual.then_some(draw.normal(&[tokens, width], 1.0)?);
                     let dx = norm.backward(backend, &x, &dy, d_residual.as_ref(), &grads)?;
                     let mut results =
@@ -71,10 +75,13 @@ pub(super) fn dropout(checker: &mut Checker) -> Result<()> {
         for rate in [0.0, 0.1, 0.5] {
             checker.case(&format!("{tokens} x {width}, rate {rate}"), |backend, draw| {
                 let (x, residual) =
-                    (draw.normal(&[tokens, width], 1.0)?, draw.normal(&[tokens, width], 1.0)?);
+                    (draw.operand(&[tokens, width], 1.0)?, draw.normal(&[tokens, width], 1.0)?);
                 let dropout = draw.dropout(rate, tokens)?;
                 Ok(vec![
-                    ("alone", crate::dropout::apply(backend, &x, dropout.as_ref())?),
+                    (
+                        "alone",
+                        crate::dropout::apply(backend, &residual, dropout.as_ref(), 0.5, backend.dtype())?,
+                    ),
                     ("added", crate::dropout::add(backend, &residual, &x, dropout.as_ref())?),
                 ])
             })?;
@@ -91,9 +98,9 @@ pub(super) fn activation(checker: &mut Checker) -> Result<()> {
                 checker.case(
                     &format!("{tokens} x {width}, {activation:?}, dropout {rate}"),
                     |backend, draw| {
-                        let x = draw.normal(&[tokens, if gated { 2 * width } else { width }], 3.0)?;
+                        let x = draw.operand(&[tokens, if gated { 2 * width } else { width }], 3.0)?;
                         let (dy, dropout) =
-                            (draw.normal(&[tokens, width], 1.0)?, draw.dropout(rate, tokens)?);
+                            (draw.operand(&[tokens, width], 1.0)?, draw.dropout(rate, tokens)?);
                         let (dx, again) = activation.backward(backend, &x, &dy, dropout.as_ref())?;
                         Ok(vec![
                             ("y", activation.forward(backend, &x, dropout.as_ref())?),
@@ -175,7 +182,7 @@ pub(super) fn adam(checker: &mut Checker) -> Result<()> {
 pub(super) fn rows(checker: &mut Checker) -> Result<()> {
     for (tokens, width) in SHAPES {
         checker.case(&format!("{tokens} x {width}"), |backend, draw| {
-            let (table, cache) = (draw.normal(&[20, width], 1.0)?, draw.normal(&[3 * tokens, width], 1.0)?);
+            let (table, cache) = (draw.normal(&[20, width], 1.0)?, draw.operand(&[3 * tokens, width], 1.0)?);
             let repeated: Indices = (0..tokens).map(|_| draw.below(20)).collect();
             let distinct: Indices = (0..tokens as u32).rev().map(|row| 3 * row + 1).collect();
             let gathered = repeated.gather(backend, &table)?;
@@ -183,7 +190,7 @@ pub(super) fn rows(checker: &mut Checker) -> Result<()> {
             distinct.set(
                 backend,
                 &cache,
-                &draw.normal(&[tokens, 2 * width], 1.0)?.narrow(1, width, width)?,
+                &draw.operand(&[tokens, 2 * width], 1.0)?.narrow(1, width, width)?,
             )?;
             Ok(vec![("gathered", gathered), ("added", table), ("set", cache)])
         })?;

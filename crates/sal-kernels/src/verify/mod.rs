@@ -20,8 +20,9 @@ fn error_and_scale(got: &Tensor, want: &Tensor) -> Result<(f64, f64)> {
     if got.dims() != want.dims() {
         bail!("shape {:?} differs from the expected {:?}", got.dims(), want.dims());
     }
-    let values =
-        |x: &Tensor| x.to_device(&Device::Cpu)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1::<f64>();
+    let values = |x: &Tensor| {
+        x.contiguous()?.to_device(&Device::Cpu)?.flatten_all()?.to_dtype(DType::F64)?.to_vec1::<f64>()
+    };
     let (mut error, mut scale) = (0f64, 0f64);
     for (got, want) in values(got)?.into_iter().zip(values(want)?) {
         let difference = (got - want).abs();
@@ -40,8 +41,7 @@ pub struct Report {
     pub op: &'static str,
     /// The number of tensors compared.
     pub compared: usize,
-    /// The largest error, relative to the largest expected value of its tensor, or to 1 if that is
-    /// more. Inputs have unit scale.
+    /// The largest error, relative to the size of what was expected.
     pub error: f64,
     /// The case and tensor with that error.
     pub worst: String,
@@ -50,9 +50,31 @@ pub struct Report {
 }
 
 impl Report {
+    /// With nothing compared yet.
+    pub fn new(op: &'static str, tolerance: f64) -> Self {
+        Self { op, compared: 0, error: 0.0, worst: String::new(), tolerance }
+    }
+
+    /// Counts one tensor's error. A NaN is worse than any other.
+    pub fn note(&mut self, error: f64, what: impl FnOnce() -> String) {
+        self.compared += 1;
+        if error.is_nan() || error > self.error {
+            (self.error, self.worst) = (error, what());
+        }
+    }
+
     /// Whether every tensor was within tolerance.
     pub fn passed(&self) -> bool {
         self.error <= self.tolerance
+    }
+}
+
+/// The largest relative error allowed of an op on this backend.
+pub fn tolerance(backend: &Backend) -> f64 {
+    match backend.dtype() {
+        DType::BF16 => 2e-2,
+        _ if backend.device().is_cpu() => 5e-5,
+        _ => 1e-3,
     }
 }
 
@@ -71,8 +93,7 @@ pub fn all(backend: &Backend) -> impl Iterator<Item = Result<Report>> {
         ("attention", attention::cases),
     ];
     ops.into_iter().map(move |(op, cases)| {
-        let report = Report { op, compared: 0, error: 0.0, worst: String::new(), tolerance: 5e-5 };
-        let mut checker = Checker { backend, report };
+        let mut checker = Checker { backend, report: Report::new(op, tolerance(backend)), cancelled: 1.0 };
         cases(&mut checker).map(|()| checker.report)
     })
 }
@@ -80,6 +101,8 @@ pub fn all(backend: &Backend) -> impl Iterator<Item = Result<Report>> {
 struct Checker<'a> {
     backend: &'a Backend,
     report: Report,
+    /// What an error is relative to where the result is zero: the size of the terms that cancel.
+    cancelled: f64,
 }
 
 /// The same seeded inputs for each backend.
@@ -96,11 +119,8 @@ impl Checker<'_> {
         let reference = Backend::reference(&Device::Cpu);
         for ((what, got), (_, want)) in on(self.backend)?.into_iter().zip(on(&reference)?) {
             let (error, scale) = error_and_scale(&got, &want)?;
-            let (error, report) = (error / scale.max(1.0), &mut self.report);
-            report.compared += 1;
-            if error.is_nan() || error > report.error {
-                (report.error, report.worst) = (error, format!("{what} of {name}"));
-            }
+            let scale = if scale < 1e-3 { self.cancelled } else { scale };
+            self.report.note(error / scale, || format!("{what} of {name}"));
         }
         Ok(())
     }
@@ -114,6 +134,12 @@ impl Draw<'_> {
 
     fn normal(&mut self, shape: &[usize], deviation: f32) -> Result<Tensor> {
         self.next().normal(shape, deviation, self.backend.device())
+    }
+
+    /// In the backend's dtype, from values that bf16 holds exactly.
+    fn operand(&mut self, shape: &[usize], deviation: f32) -> Result<Tensor> {
+        let values = self.next().normal(shape, deviation, &Device::Cpu)?.to_dtype(DType::BF16)?;
+        values.to_dtype(self.backend.dtype())?.to_device(self.backend.device())
     }
 
     fn below(&mut self, bound: usize) -> u32 {

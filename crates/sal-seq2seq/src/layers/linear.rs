@@ -17,7 +17,12 @@ impl Linear {
     }
 
     pub(crate) fn forward(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
-        matmul::product(params.backend(), x, &params.get(&self.weight)?.t()?)
+        matmul::product(params.backend(), x, &params.operand(&self.weight)?.t()?)
+    }
+
+    /// With an f32 result in any precision.
+    pub(crate) fn precise(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
+        matmul::precise_product(params.backend(), x, &params.operand(&self.weight)?.t()?)
     }
 
     /// Returns the gradient of `x`.
@@ -33,11 +38,11 @@ impl Linear {
     }
 
     pub(crate) fn input_gradient(&self, params: &Params, dy: &Tensor) -> Result<Tensor> {
-        matmul::product(params.backend(), dy, &params.get(&self.weight)?)
+        matmul::product(params.backend(), dy, &params.operand(&self.weight)?)
     }
 
     pub(crate) fn add_input_gradient(&self, params: &Params, dy: &Tensor, sum: &Tensor) -> Result<()> {
-        matmul::accumulate(params.backend(), sum, dy, &params.get(&self.weight)?)
+        matmul::accumulate(params.backend(), sum, dy, &params.operand(&self.weight)?)
     }
 
     pub(crate) fn weight_gradients(

@@ -22,6 +22,8 @@ pub struct Stack {
     pub sublayers: Vec<SubLayer>,
     /// Applied last.
     pub final_norm: Norm,
+    /// Multiplies the output.
+    pub output_scale: f32,
 }
 
 /// T5's bias from the difference of two positions.
@@ -152,16 +154,28 @@ impl Stack {
             scope.dropout(0, "input", |rates| rates.residual)?,
             scope.dropout(0, "output", |rates| rates.output)?,
         ];
-        let mut x = dropout::apply(backend, x, dropouts[0].as_ref())?;
+        let mut x = dropout::apply(backend, x, dropouts[0].as_ref(), 1.0, DType::F32)?;
         let mut sublayers = Vec::new();
         for (index, sublayer) in self.sublayers.iter().enumerate() {
             let (y, saved) = sublayer.forward(params, scope, index, x)?;
             sublayers.extend(record.then_some(saved));
             x = y;
         }
-        let y = dropout::apply(backend, &self.final_norm.forward(params, &x)?, dropouts[1].as_ref())?;
+        let y = self.finish(params, &x, dropouts[1].as_ref())?;
         let memory = scope.cross.as_ref().map(|(_, memory)| memory.clone());
         Ok((y, StackTape { sublayers, last: x, memory, dropouts }))
+    }
+
+    /// The stack's output, from its last sub-layer's.
+    pub(crate) fn finish(&self, params: &Params, x: &Tensor, dropout: Option<&Dropout>) -> Result<Tensor> {
+        let backend = params.backend();
+        dropout::apply(
+            backend,
+            &self.final_norm.forward(params, x)?,
+            dropout,
+            self.output_scale,
+            backend.dtype(),
+        )
     }
 
     /// Returns the gradient of the input, and those that the sub-layers share.
@@ -177,7 +191,7 @@ impl Stack {
         let memory = tape.memory.map(|memory| zeros(&memory).map(|zeros| (memory, zeros))).transpose()?;
         let mut shared = StackGrads { tables: Vec::new(), memory };
 
-        let dy = dropout::apply(backend, dy, tape.dropouts[1].as_ref())?;
+        let dy = dropout::apply(backend, dy, tape.dropouts[1].as_ref(), self.output_scale, dy.dtype())?;
         let mut dx = self.final_norm.backward(params, &tape.last, &dy, None, grads)?;
         for (sublayer, saved) in self.sublayers.iter().zip(tape.sublayers).rev() {
             dx = sublayer.backward(params, saved, &dx, grads, &mut shared)?;
@@ -185,6 +199,6 @@ impl Stack {
         if let (Some(bias), false) = (&self.relative_bias, shared.tables.is_empty()) {
             grads.add(&bias.table, &shared.tables.remove(0))?;
         }
-        Ok((dropout::apply(backend, &dx, tape.dropouts[0].as_ref())?, shared))
+        Ok((dropout::apply(backend, &dx, tape.dropouts[0].as_ref(), 1.0, DType::F32)?, shared))
     }
 }

@@ -101,7 +101,7 @@ impl SubLayer {
         shared: &mut StackGrads,
     ) -> Result<Tensor> {
         let backend = params.backend();
-        let d_output = dropout::apply(backend, dy, saved.dropout.as_ref())?;
+        let d_output = dropout::apply(backend, dy, saved.dropout.as_ref(), 1.0, backend.dtype())?;
         let d_inner = self.output.input_gradient(params, &d_output)?;
         let (d_projected, inner) = match saved.core {
             SavedCore::FeedForward(activation, projected, dropout) => {

@@ -15,7 +15,7 @@ pub fn greedy(model: &Model, source: &Source, max_new_tokens: usize) -> Result<V
         let mut live: Vec<usize> = (0..outputs.len()).collect();
         for _ in 0..max_new_tokens {
             let latest = live.iter().map(|&row| outputs[row].last().copied().unwrap_or(special.start));
-            let next = argmax(backend, &decoding.step(&latest.collect())?)?.to_vec1::<u32>()?;
+            let next = argmax(backend, &decoding.step(&latest.collect::<Vec<_>>())?)?.to_vec1::<u32>()?;
             if next.contains(&NOT_FINITE) {
                 bail!("the model's logits are not finite (NaN or infinity)");
             }

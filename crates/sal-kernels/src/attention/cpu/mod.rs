@@ -151,7 +151,7 @@ impl<'a> Task<'a> {
         let (group, head) = (&op.layout.groups()[index / op.heads], index % op.heads);
         let dropout = op.dropout.as_ref().map(|(dropout, places)| {
             let hash = dropout.hash.for_head(head);
-            (hash, places.values()[group.keys.clone()].iter().map(|&place| hash.column(place)).collect())
+            (hash, places.words()[group.keys.clone()].iter().map(|&place| hash.column(place)).collect())
         });
         let keys = problem.copy_head(problem.keys_values, &group.keys, head, 1.0, keys);
         let values = problem.copy_head(problem.keys_values, &group.keys, op.heads + head, 1.0, values);
@@ -165,7 +165,7 @@ impl<'a> Task<'a> {
                 let queries = start..span.queries.end.min(start + QUERIES);
                 let mut hashes = [0; QUERIES];
                 if let (Some((dropout, _)), Some((hash, _))) = (&op.dropout, &self.dropout) {
-                    let places = &dropout.rows.values()[queries.clone()];
+                    let places = &dropout.rows.words()[queries.clone()];
                     hashes.iter_mut().zip(places).for_each(|(to, &place)| *to = hash.row(place));
                 }
                 Block::new(span, queries, first_key, op.layout.causal(), hashes)

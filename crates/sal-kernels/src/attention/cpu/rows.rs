@@ -93,7 +93,7 @@ impl BiasRows {
         self.entries.clear();
         // Keys with no code use this first row.
         self.entries.resize(QUERIES, none);
-        if queries[0] >= 0 && queries.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1])) {
+        if bias.query_codes.count_up(&block.queries) {
             self.windows(bias, lowest, keys);
         } else {
             vectorized!(task.problem.isa, |_simd| self.shared_rows(bias, queries, none, keys.clone()));
