@@ -36,6 +36,10 @@ pub enum DataError {
     RepeatedIds { path: PathBuf, ids: IdList },
     #[error("{path}: no answers for {ids}")]
     NoAnswers { path: PathBuf, ids: IdList },
+    #[error("{path}: no caption for {ids}")]
+    NoCaptions { path: PathBuf, ids: IdList },
+    #[error("{path}: `images` has no entry for {ids}, which `annotations` has")]
+    UnlistedImages { path: PathBuf, ids: IdList },
     #[error("{path}: image {image} already has different OCR in {earlier}")]
     ConflictingOcr { path: PathBuf, earlier: PathBuf, image: Id },
     /// `image` is that of the first question in `ids`.
@@ -61,29 +65,52 @@ pub enum DataError {
 }
 
 fn mismatch(missing: &IdList, extra: &IdList) -> String {
-    let missing = (!missing.0.is_empty()).then(|| format!("missing predictions for {missing}"));
-    let extra = (!extra.0.is_empty()).then(|| format!("extra predictions for {extra}"));
+    let missing = (!missing.ids.is_empty()).then(|| format!("missing predictions for {missing}"));
+    let extra = (!extra.ids.is_empty()).then(|| format!("extra predictions for {extra}"));
     missing.into_iter().chain(extra).collect::<Vec<_>>().join("; ")
 }
 
-/// All the questions that an error is about. It prints as their count and the first five.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct IdList(pub Vec<Id>);
+/// What an id stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    /// A question about an image.
+    Question,
+    /// An image, such as a figure.
+    Image,
+}
 
-impl<'a> FromIterator<&'a Id> for IdList {
-    fn from_iter<I: IntoIterator<Item = &'a Id>>(ids: I) -> Self {
-        Self(ids.into_iter().cloned().collect())
+/// All the questions or images that an error is about. It prints as their count and the first five.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct IdList {
+    /// What the ids stand for.
+    pub subject: Subject,
+    /// The ids, in the file's order.
+    pub ids: Vec<Id>,
+}
+
+impl IdList {
+    pub(crate) fn new<'a>(subject: Subject, ids: impl IntoIterator<Item = &'a Id>) -> Self {
+        Self { subject, ids: ids.into_iter().cloned().collect() }
+    }
+
+    /// Fails with `error` unless the list is empty.
+    pub(crate) fn refuse(self, error: impl FnOnce(Self) -> DataError) -> Result<()> {
+        if self.ids.is_empty() { Ok(()) } else { Err(error(self)) }
     }
 }
 
 impl fmt::Display for IdList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 5;
-        let shown = self.0.iter().take(SHOWN).map(Id::as_str).collect::<Vec<_>>().join(", ");
-        match self.0.len() {
-            1 => write!(f, "question {shown}"),
-            count @ ..=SHOWN => write!(f, "{count} questions ({shown})"),
-            count => write!(f, "{count} questions ({shown} and {} more)", count - SHOWN),
+        let shown = self.ids.iter().take(SHOWN).map(Id::as_str).collect::<Vec<_>>().join(", ");
+        let noun = match self.subject {
+            Subject::Question => "question",
+            Subject::Image => "image",
+        };
+        match self.ids.len() {
+            1 => write!(f, "{noun} {shown}"),
+            count @ ..=SHOWN => write!(f, "{count} {noun}s ({shown})"),
+            count => write!(f, "{count} {noun}s ({shown} and {} more)", count - SHOWN),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{DataError, IdList, Result};
+use crate::{DataError, IdList, Result, Subject};
 
 /// From 2^53 on, a float no longer tells neighbouring integers apart.
 const EXACT_FLOATS: f64 = (1u64 << 53) as f64;
@@ -143,21 +143,44 @@ impl Visitor<'_> for IdVisitor {
     }
 }
 
-/// Refuses a file that has no entries, or more than one for some question.
+/// Refuses a file that has no entries, or more than one for some id.
 pub(crate) fn check_ids<'a>(
     path: &Path,
     what: &'static str,
+    subject: Subject,
     ids: impl ExactSizeIterator<Item = &'a Id>,
 ) -> Result<()> {
     if ids.len() == 0 {
         return Err(DataError::Empty { path: path.into(), what });
     }
     let mut seen: HashMap<&Id, usize> = HashMap::with_capacity(ids.len());
-    let repeated: IdList =
-        ids.filter(|&id| *seen.entry(id).and_modify(|n| *n += 1).or_insert(1) == 2).collect();
-    if repeated.0.is_empty() {
-        Ok(())
-    } else {
-        Err(DataError::RepeatedIds { path: path.into(), ids: repeated })
+    let repeated = ids.filter(|&id| *seen.entry(id).and_modify(|n| *n += 1).or_insert(1) == 2);
+    IdList::new(subject, repeated).refuse(|ids| DataError::RepeatedIds { path: path.into(), ids })
+}
+
+/// Puts one file's predictions in the order of another file's ids. Neither file may repeat an id.
+pub(crate) fn align(
+    subject: Subject,
+    (predictions, predicted): (&Path, impl Iterator<Item = (Id, String)>),
+    (annotations, wanted): (&Path, &[Id]),
+) -> Result<Vec<String>> {
+    let places: HashMap<&Id, usize> = wanted.iter().zip(0..).collect();
+    let (mut aligned, mut extra) = (vec![None; wanted.len()], Vec::new());
+    for (id, text) in predicted {
+        match places.get(&id) {
+            Some(&place) => aligned[place] = Some(text),
+            None => extra.push(id),
+        }
     }
+    let missing = wanted.iter().zip(&aligned).filter(|(_, text)| text.is_none()).map(|(id, _)| id);
+    let missing = IdList::new(subject, missing);
+    if missing.ids.is_empty() && extra.is_empty() {
+        return Ok(aligned.into_iter().flatten().collect());
+    }
+    Err(DataError::Mismatch {
+        predictions: predictions.into(),
+        annotations: annotations.into(),
+        missing,
+        extra: IdList { subject, ids: extra },
+    })
 }

@@ -19,10 +19,14 @@
 //!
 //! The `hub` feature lets [`ModelFiles`] open Hugging Face Hub ids as well as folders.
 
+mod captions;
+mod draw;
 mod error;
+mod figures;
 mod id;
 mod io;
 mod model;
+mod plots;
 mod predictions;
 mod questions;
 mod record;
@@ -30,10 +34,13 @@ mod scenes;
 mod tokenizer;
 mod words;
 
-pub use error::{DataError, IdList, Result};
+pub use captions::{Alternatives, Caption, Captioned, join_captions, join_submissions, read_captions, write_captions};
+pub use error::{DataError, IdList, Result, Subject};
+pub use figures::{Figure, read_figures, require_captions, write_figures};
 pub use id::Id;
 pub use io::{MAX_FILE_BYTES, check_writable, read_json, read_lines, read_text, write_atomic};
 pub use model::ModelFiles;
+pub use plots::generated_figures;
 pub use predictions::{Answered, Prediction, join_predictions, read_predictions, write_predictions};
 pub use questions::{Question, read_questions};
 pub use record::{Record, read_records, require_answers, write_records};

@@ -1,15 +1,14 @@
 //! Predictions in EvalAI's format, and their join with the annotations for scoring.
 
-use std::collections::HashMap;
 use std::path::Path;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use crate::id::check_ids;
-use crate::io::json::{Text, read_rows, write_json};
+use crate::id::{align, check_ids};
+use crate::io::json::{read_rows, text, write_json};
 use crate::questions::Answers;
 use crate::record::check_answers;
-use crate::{DataError, Id, IdList, Result};
+use crate::{Id, Result, Subject};
 
 /// A model's answer to one question.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,10 +21,6 @@ pub struct Prediction {
     pub answer: String,
 }
 
-fn text<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<String, D::Error> {
-    Text::deserialize(deserializer).map(String::from)
-}
-
 /// Reads `[{"question_id": ..., "answer": ...}]`, in the file's order.
 ///
 /// # Errors
@@ -33,7 +28,12 @@ fn text<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Strin
 pub fn read_predictions(path: impl AsRef<Path>) -> Result<Vec<Prediction>> {
     let path = path.as_ref();
     let predictions: Vec<Prediction> = read_rows(path)?;
-    check_ids(path, "predictions", predictions.iter().map(|prediction| &prediction.question_id))?;
+    check_ids(
+        path,
+        "predictions",
+        Subject::Question,
+        predictions.iter().map(|prediction| &prediction.question_id),
+    )?;
     Ok(predictions)
 }
 
@@ -82,30 +82,13 @@ pub fn join_predictions(
     let (predictions, annotations) = (predictions.as_ref(), annotations.as_ref());
     let predicted = read_predictions(predictions)?;
     let questions: Vec<Annotation> = read_rows(annotations)?;
-    check_ids(annotations, "questions", questions.iter().map(|question| &question.question_id))?;
-    check_answers(
-        annotations,
-        questions.iter().map(|question| (&question.question_id, &question.answers.0[..])),
-    )?;
+    let (ids, answers): (Vec<_>, Vec<_>) =
+        questions.into_iter().map(|row| (row.question_id, row.answers.0)).unzip();
+    check_ids(annotations, "questions", Subject::Question, ids.iter())?;
+    check_answers(annotations, ids.iter().zip(answers.iter().map(Vec::as_slice)))?;
 
-    let mut unclaimed: HashMap<&Id, &str> =
-        predicted.iter().map(|p| (&p.question_id, p.answer.as_str())).collect();
-    let (mut joined, mut missing) = (Vec::with_capacity(questions.len()), Vec::new());
-    for Annotation { question_id: id, answers } in questions {
-        match unclaimed.remove(&id) {
-            Some(prediction) => {
-                joined.push(Answered { id, prediction: prediction.into(), answers: answers.0 })
-            }
-            None => missing.push(id),
-        }
-    }
-    if missing.is_empty() && unclaimed.is_empty() {
-        return Ok(joined);
-    }
-    Err(DataError::Mismatch {
-        predictions: predictions.into(),
-        annotations: annotations.into(),
-        missing: IdList(missing),
-        extra: predicted.iter().map(|p| &p.question_id).filter(|id| unclaimed.contains_key(id)).collect(),
-    })
+    let predicted = predicted.into_iter().map(|row| (row.question_id, row.answer));
+    let predicted = align(Subject::Question, (predictions, predicted), (annotations, &ids))?;
+    let rows = ids.into_iter().zip(predicted).zip(answers);
+    Ok(rows.map(|((id, prediction), answers)| Answered { id, prediction, answers }).collect())
 }

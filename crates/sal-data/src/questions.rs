@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use crate::id::check_ids;
 use crate::io::json::{Text, read_rows};
 use crate::words::rosetta::{self, Info, Words};
-use crate::{DataError, Id, Result, Word};
+use crate::{DataError, Id, Result, Subject, Word};
 
 /// A question as its file has it, before it meets its image's OCR.
 #[derive(Debug, Clone, PartialEq)]
@@ -34,7 +34,7 @@ pub struct Question {
 pub fn read_questions(path: impl AsRef<Path>) -> Result<Vec<Question>> {
     let path = path.as_ref();
     let rows: Vec<Row> = read_rows(path)?;
-    check_ids(path, "questions", rows.iter().map(|row| &row.question.id))?;
+    check_ids(path, "questions", Subject::Question, rows.iter().map(|row| &row.question.id))?;
     let checked = |Row { question, words }| match words.transpose() {
         Ok(words) => Ok(Question { words, ..question }),
         Err(problem) => {

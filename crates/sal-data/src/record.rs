@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::io::json::write_json;
 use crate::words::rosetta;
-use crate::{DataError, Id, IdList, Ocr, Result, Word, check_writable, read_questions};
+use crate::{DataError, Id, IdList, Ocr, Result, Subject, Word, check_writable, read_questions};
 
 /// Everything a model needs for one question. Questions about one image share its words.
 #[derive(Debug, Clone, PartialEq)]
@@ -52,7 +52,7 @@ pub fn read_records(questions: impl AsRef<Path>, ocr: Option<&Ocr>) -> Result<Ve
         }
     }
     let Some(image) = first_image else { return Ok(records) };
-    let (path, ids) = (path.into(), IdList(without_ocr));
+    let (path, ids) = (path.into(), IdList { subject: Subject::Question, ids: without_ocr });
     Err(if ocr.is_none_or(Ocr::is_empty) {
         DataError::NoOcr { path, ids }
     } else {
@@ -69,8 +69,8 @@ pub(crate) fn check_answers<'a>(
     path: &Path,
     questions: impl Iterator<Item = (&'a Id, &'a [String])>,
 ) -> Result<()> {
-    let ids: IdList = questions.filter(|(_, answers)| answers.is_empty()).map(|(id, _)| id).collect();
-    if ids.0.is_empty() { Ok(()) } else { Err(DataError::NoAnswers { path: path.into(), ids }) }
+    let without = questions.filter(|(_, answers)| answers.is_empty()).map(|(id, _)| id);
+    IdList::new(Subject::Question, without).refuse(|ids| DataError::NoAnswers { path: path.into(), ids })
 }
 
 /// Saves records as a TextVQA questions file and a Rosetta OCR file.

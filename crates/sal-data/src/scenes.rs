@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{RngCore, SeedableRng};
+use rand_chacha::rand_core::SeedableRng;
 
+use crate::draw::{below, distinct};
 use crate::{Record, Word};
 
 /// Each is one piece for T5, is left alone by answer normalisation, and is not in the question.
@@ -46,7 +47,7 @@ pub fn nearest_word_scenes(count: usize, seed: u64) -> Vec<Record> {
     (0..count)
         .map(|index| {
             let (places, named, nearest) = layout(&mut rng);
-            let texts = distinct_words(&mut rng);
+            let texts: [_; WORDS] = distinct(&mut rng, &VOCABULARY);
             Record {
                 id: format!("scene-{seed}-{index}").into(),
                 question: format!("which word is nearest to {}?", texts[named]),
@@ -56,16 +57,6 @@ pub fn nearest_word_scenes(count: usize, seed: u64) -> Vec<Record> {
             }
         })
         .collect()
-}
-
-/// A number in `0..bound`, straight from the stream: `rand`'s samplers change between its releases.
-fn below(rng: &mut ChaCha8Rng, bound: usize) -> usize {
-    ((u64::from(rng.next_u32()) * bound as u64) >> 32) as usize
-}
-
-fn distinct_words(rng: &mut ChaCha8Rng) -> [&'static str; WORDS] {
-    let mut pool = VOCABULARY.to_vec();
-    std::array::from_fn(|_| pool.swap_remove(below(rng, pool.len())))
 }
 
 /// The places, the index of the word that the question names, and the index of its nearest neighbour.
