@@ -37,70 +37,40 @@ fn evaluate<S: Simd>(function: Function, x: Floats<S>) -> (Floats<S>, Floats<S>)
     (x * gate, x.mul_add(rise, gate))
 }
 
-pub(super) fn forward(
+/// The input's gradient if there is `dy`, and otherwise the output.
+pub(super) fn run(
     isa: Isa,
     activation: Activation,
     x: &Tensor,
+    dy: Option<&Tensor>,
     [rows, width]: [usize; 2],
     dropout: Option<&Dropout>,
 ) -> Result<Tensor> {
-    let (x_width, x) = (x.dim(1)?, Read::new(x));
-    let (x, mask) = (x.slice()?, Mask::new(dropout, width));
-    let (y, ()) = host::create((rows, width), |y| {
-        let rows = y.par_chunks_mut(width).zip(x.par_chunks(x_width)).enumerate();
-        rows.with_min_len(rows_per_task(width)).for_each(|(row, (y, x))| {
-            let ((a, b), mask) = (x.split_at(width), mask.row(row));
+    let (x_width, x, dy) = (x.dim(1)?, Read::new(x), dy.map(Read::new));
+    let (x, dy, mask) = (x.slice()?, dy.as_ref().map(Read::slice).transpose()?, Mask::new(dropout, width));
+    let out_width = if dy.is_some() { x_width } else { width };
+    let (out, ()) = host::create((rows, out_width), |out| {
+        let rows = out.par_chunks_mut(out_width).zip(x.par_chunks(x_width)).enumerate();
+        rows.with_min_len(rows_per_task(width)).for_each(|(row, (out, x))| {
+            let ((a, b), (out, db)) = (x.split_at(width), out.split_at_mut(width));
+            let (dy, mask) = (dy.map(|dy| &dy[row * width..][..width]), mask.row(row));
             vectorized!(isa, |simd| each(
                 simd,
                 width,
                 #[inline(always)]
                 |at| {
-                    let (value, _) = evaluate(activation.function, at.get(a));
-                    at.set(y, mask.apply(at, if activation.gated { value * at.get(b) } else { value }));
+                    let (value, slope) = evaluate(activation.function, at.get(a));
+                    let gate = if activation.gated { at.get(b) } else { value.all(1.0) };
+                    let Some(dy) = dy else { return at.set(out, mask.apply(at, value * gate)) };
+                    let dy = mask.apply(at, at.get(dy));
+                    at.set(out, dy * gate * slope);
+                    if activation.gated {
+                        at.set(db, dy * value);
+                    }
                 }
             ))
         });
         Ok(())
     })?;
-    Ok(y)
-}
-
-pub(super) fn backward(
-    isa: Isa,
-    activation: Activation,
-    x: &Tensor,
-    dy: &Tensor,
-    dropout: Option<&Dropout>,
-) -> Result<(Tensor, Tensor)> {
-    let ((rows, width), x_width) = (dy.dims2()?, x.dim(1)?);
-    let (x, dy) = (Read::new(x), Read::new(dy));
-    let (x, dy, mask) = (x.slice()?, dy.slice()?, Mask::new(dropout, width));
-    let (dx, (y, ())) = host::create((rows, x_width), |dx| {
-        host::create((rows, width), |y| {
-            let rows = dx.par_chunks_mut(x_width).zip(y.par_chunks_mut(width)).enumerate();
-            rows.with_min_len(rows_per_task(width)).for_each(|(row, (dx, y))| {
-                let ((a, b), (da, db)) =
-                    (x[row * x_width..][..x_width].split_at(width), dx.split_at_mut(width));
-                let (dy, mask) = (&dy[row * width..][..width], mask.row(row));
-                vectorized!(isa, |simd| each(
-                    simd,
-                    width,
-                    #[inline(always)]
-                    |at| {
-                        let (value, slope) = evaluate(activation.function, at.get(a));
-                        let mut factor = mask.apply(at, value.all(1.0));
-                        let dy = at.get(dy);
-                        if activation.gated {
-                            at.set(db, dy * factor * value);
-                            factor = factor * at.get(b);
-                        }
-                        at.set(da, dy * factor * slope);
-                        at.set(y, value * factor);
-                    }
-                ))
-            });
-            Ok(())
-        })
-    })?;
-    Ok((dx, y))
+    Ok(out)
 }

@@ -6,17 +6,17 @@ use super::Activation;
 use crate::dropout::Dropout;
 use crate::gpu::Gpu;
 
-/// Returns the output. `gradients` are the output's, and where to write the input's.
+/// The input's gradient if there is `dy`, and otherwise the output.
 pub(super) fn run(
     gpu: &Gpu,
     activation: Activation,
     x: &Tensor,
+    dy: Option<&Tensor>,
     [rows, width]: [usize; 2],
-    gradients: Option<(&Tensor, &Tensor)>,
     dropout: Option<&Dropout>,
 ) -> Result<Tensor> {
-    let (y, (dy, dx)) = (gpu.empty((rows, width), x.dtype())?, gradients.unzip());
-    let launch = gpu.kernel("activation").array(x)?.array(&y)?.array(dy)?.array(dx)?.dropout(dropout)?;
+    let out = gpu.empty((rows, if dy.is_some() { x.dim(1)? } else { width }), x.dtype())?;
+    let launch = gpu.kernel("activation").array(x)?.array(dy)?.array(&out)?.dropout(dropout)?;
     launch.ints([rows, width, activation.function as usize, activation.gated.into()])?.warp_per_row(rows)?;
-    Ok(y)
+    Ok(out)
 }

@@ -1,4 +1,4 @@
-// Activation, gate and dropout. With `dy` it also gives the input's gradient.
+// Activation, gate and dropout. With `dy`, `out` gets the input's gradient instead of the output.
 #pragma once
 #include "../dropout/hash.cuh"
 
@@ -6,7 +6,7 @@
 enum Function { RELU, GELU, GELU_TANH, SILU };
 
 struct ActivationArgs {
-  Array x, y, dy, dx;
+  Array x, dy, out;
   Dropout dropout;
   int rows, width, function, gated;
 };
@@ -34,16 +34,14 @@ KERNEL(activation, ActivationArgs, THREADS, 4) {
   if (row >= a.rows) return;
   uint32_t hash = a.dropout.row(row);
   WARP_QUADS(column, width) {
-    Quad x = a.x.quad(row, column, width), dy = a.dy ? a.dy.quad(row, column, width) : Quad{}, y, dx, d_gate;
+    Quad x = a.x.quad(row, column, width), dy = a.dy ? a.dy.quad(row, column, width) : Quad{}, out, d_gate;
     Quad gate = a.gated ? a.x.quad(row, width + column, 2 * width) : Quad{{1, 1, 1, 1}};
     EACH(i, 4) {
       Point point = evaluate(a.function, x[i]);
       float factor = a.dropout.factor(hash, column + i);
-      y[i] = point.value * gate[i] * factor;
-      dx[i] = dy[i] * factor * gate[i] * point.slope, d_gate[i] = dy[i] * factor * point.value;
+      out[i] = factor * gate[i] * (a.dy ? dy[i] * point.slope : point.value), d_gate[i] = factor * dy[i] * point.value;
     }
-    a.y.set_quad(row, column, width, y);
-    if (a.dy) a.dx.set_quad(row, column, width, dx);
-    if (a.dy && a.gated) a.dx.set_quad(row, width + column, 2 * width, d_gate);
+    a.out.set_quad(row, column, width, out);
+    if (a.dy && a.gated) a.out.set_quad(row, width + column, 2 * width, d_gate);
   }
 }

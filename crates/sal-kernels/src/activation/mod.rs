@@ -57,30 +57,33 @@ impl Activation {
     pub fn forward(self, backend: &Backend, x: &Tensor, dropout: Option<&Dropout>) -> Result<Tensor> {
         let shape = self.output_shape(x, dropout)?;
         match &backend.kind {
-            Kind::Cpu(isa) => cpu::forward(*isa, self, x, shape, dropout),
-            Kind::Cuda(gpu) => cuda::run(gpu, self, x, shape, None, dropout),
+            Kind::Cpu(isa) => cpu::run(*isa, self, x, None, shape, dropout),
+            Kind::Cuda(gpu) => cuda::run(gpu, self, x, None, shape, dropout),
             Kind::Reference => reference::forward(self, &x.detach(), dropout),
         }
     }
 
-    /// The gradient of `x`, and the forward pass's output again, so that only `x` need be kept.
+    /// The gradient of `x`.
     pub fn backward(
         self,
         backend: &Backend,
         x: &Tensor,
         dy: &Tensor,
         dropout: Option<&Dropout>,
-    ) -> Result<(Tensor, Tensor)> {
+    ) -> Result<Tensor> {
         let shape = self.output_shape(x, dropout)?;
         check::shape("an activation's output gradient", dy, &shape)?;
         match &backend.kind {
-            Kind::Cpu(isa) => cpu::backward(*isa, self, x, dy, dropout),
-            Kind::Cuda(gpu) => {
-                let dx = gpu.empty(x.shape(), x.dtype())?;
-                cuda::run(gpu, self, x, shape, Some((dy, &dx)), dropout).map(|y| (dx, y))
-            }
+            Kind::Cpu(isa) => cpu::run(*isa, self, x, Some(dy), shape, dropout),
+            Kind::Cuda(gpu) => cuda::run(gpu, self, x, Some(dy), shape, dropout),
             Kind::Reference => reference::backward(self, &x.detach(), &dy.detach(), dropout),
         }
+    }
+
+    /// Whether [`backward`](Self::backward) gives the same with the output in place of `x`, as it
+    /// does for plain ReLU. Then `x` need not be kept.
+    pub fn output_suffices(self) -> bool {
+        self.function == Function::Relu && !self.gated
     }
 
     fn output_shape(self, x: &Tensor, dropout: Option<&Dropout>) -> Result<[usize; 2]> {

@@ -55,13 +55,12 @@ pub(super) fn backward(
     x: &Tensor,
     dy: &Tensor,
     dropout: Option<&Dropout>,
-) -> Result<(Tensor, Tensor)> {
+) -> Result<Tensor> {
     let (a, b) = halves(activation, x)?;
     let dy = Dropout::reference(dropout, dy)?;
     let da = (&dy * slope(activation.function, &a)?)?;
-    let dx = match b {
-        Some(b) => Tensor::cat(&[(da * b)?, (dy * value(activation.function, &a)?)?], 1)?,
-        None => da,
-    };
-    Ok((dx, forward(activation, x, dropout)?))
+    match b {
+        Some(b) => Tensor::cat(&[(da * b)?, (dy * value(activation.function, &a)?)?], 1)?.contiguous(),
+        None => Ok(da),
+    }
 }

@@ -101,12 +101,8 @@ pub(super) fn activation(checker: &mut Checker) -> Result<()> {
                         let x = draw.operand(&[tokens, if gated { 2 * width } else { width }], 3.0)?;
                         let (dy, dropout) =
                             (draw.operand(&[tokens, width], 1.0)?, draw.dropout(rate, tokens)?);
-                        let (dx, again) = activation.backward(backend, &x, &dy, dropout.as_ref())?;
-                        Ok(vec![
-                            ("y", activation.forward(backend, &x, dropout.as_ref())?),
-                            ("dx", dx),
-                            ("y again", again),
-                        ])
+                        let dx = activation.backward(backend, &x, &dy, dropout.as_ref())?;
+                        Ok(vec![("y", activation.forward(backend, &x, dropout.as_ref())?), ("dx", dx)])
                     },
                 )?;
             }

@@ -85,7 +85,8 @@ impl SubLayer {
             Core::FeedForward(activation) => {
                 let dropout = scope.dropout(index, "core", |rates| rates.activation)?;
                 let inner = activation.forward(backend, &projected, dropout.as_ref())?;
-                Ok((inner, SavedCore::FeedForward(*activation, projected, dropout)))
+                let kept = if activation.output_suffices() { inner.clone() } else { projected };
+                Ok((inner, SavedCore::FeedForward(*activation, kept, dropout)))
             }
         })?;
         Ok((y, Saved { x, core, dropout }))
@@ -104,8 +105,12 @@ impl SubLayer {
         let d_output = dropout::apply(backend, dy, saved.dropout.as_ref(), 1.0, backend.dtype())?;
         let d_inner = self.output.input_gradient(params, &d_output)?;
         let (d_projected, inner) = match saved.core {
-            SavedCore::FeedForward(activation, projected, dropout) => {
-                activation.backward(backend, &projected, &d_inner, dropout.as_ref())?
+            SavedCore::FeedForward(activation, kept, dropout) => {
+                let d_projected = activation.backward(backend, &kept, &d_inner, dropout.as_ref())?;
+                match activation.output_suffices() {
+                    true => (d_projected, kept),
+                    false => (d_projected, activation.forward(backend, &kept, dropout.as_ref())?),
+                }
             }
             SavedCore::Attention(op, inputs, output) => {
                 let found = op.backward(backend, &inputs, &output, &d_inner)?;

@@ -134,7 +134,7 @@ impl BiasRows {
     ) {
         // A row is remembered under its code's low bits. A clash only costs a second copy of it.
         let mut seen = [(-1, 0); 256];
-        let mut lanes = [-1; QUERIES];
+        let (mut lanes, reach) = ([-1; QUERIES], bias.buckets.reach());
         lanes[..queries.len()].copy_from_slice(queries);
         for (key, code) in keys {
             let Some(code) = code else {
@@ -145,9 +145,9 @@ impl BiasRows {
             if slot.0 != code {
                 *slot = (code, self.entries.len() as u32);
                 let mut row = [none; QUERIES];
-                for (entry, query) in row.iter_mut().zip(lanes) {
-                    *entry =
-                        if query < 0 { none } else { bias.buckets.index(code.wrapping_sub(query)) as u32 };
+                for (entry, &query) in row.iter_mut().zip(&lanes) {
+                    let index = code.wrapping_sub(query).max(-reach).min(reach) + reach;
+                    *entry = if query < 0 { none } else { index as u32 };
                 }
                 self.entries.extend_from_slice(&row);
             }
