@@ -5,37 +5,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{anls, stvqa_accuracy, textvqa_accuracy};
+use crate::{MetricsError, Result, anls, stvqa_accuracy, textvqa_accuracy};
 
 /// The longest reference answer that [`Benchmark::score`] takes, since edit distance is quadratic in it.
 pub const MAX_ANSWER_CHARS: usize = 4096;
-
-/// A result whose error is a [`MetricsError`].
-pub type Result<T> = std::result::Result<T, MetricsError>;
-
-/// Why a set could not be scored.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum MetricsError {
-    /// The set is empty.
-    #[error("there are no questions to score")]
-    Empty,
-    /// A question has nothing to compare its prediction with.
-    #[error("the question at index {index} has no answers")]
-    NoAnswers {
-        /// The question's place in the set, from 0.
-        index: usize,
-    },
-    /// A reference answer is longer than [`MAX_ANSWER_CHARS`].
-    #[error("the question at index {index} has an answer longer than {MAX_ANSWER_CHARS} characters")]
-    AnswerTooLong {
-        /// The question's place in the set, from 0.
-        index: usize,
-    },
-    /// The name is not that of a [`Benchmark`].
-    #[error("unknown benchmark {0:?}: expected textvqa or stvqa")]
-    UnknownBenchmark(String),
-}
 
 /// Whose rule decides accuracy. Written `textvqa` or `stvqa`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
