@@ -85,7 +85,7 @@ pub struct IdList {
     /// What the ids stand for.
     pub subject: Subject,
     /// The ids, in the file's order.
-    pub ids: Vec<Id>,
+    pub ids: Box<[Id]>,
 }
 
 impl IdList {

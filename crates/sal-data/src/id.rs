@@ -181,6 +181,6 @@ pub(crate) fn align(
         predictions: predictions.into(),
         annotations: annotations.into(),
         missing,
-        extra: IdList { subject, ids: extra },
+        extra: IdList { subject, ids: extra.into() },
     })
 }

@@ -34,7 +34,9 @@ mod scenes;
 mod tokenizer;
 mod words;
 
-pub use captions::{Alternatives, Caption, Captioned, join_captions, join_submissions, read_captions, write_captions};
+pub use captions::{
+    Alternatives, Caption, Captioned, join_captions, join_submissions, read_captions, write_captions,
+};
 pub use error::{DataError, IdList, Result, Subject};
 pub use figures::{Figure, read_figures, require_captions, write_figures};
 pub use id::Id;

@@ -52,7 +52,7 @@ pub fn read_records(questions: impl AsRef<Path>, ocr: Option<&Ocr>) -> Result<Ve
         }
     }
     let Some(image) = first_image else { return Ok(records) };
-    let (path, ids) = (path.into(), IdList { subject: Subject::Question, ids: without_ocr });
+    let (path, ids) = (path.into(), IdList { subject: Subject::Question, ids: without_ocr.into() });
     Err(if ocr.is_none_or(Ocr::is_empty) {
         DataError::NoOcr { path, ids }
     } else {

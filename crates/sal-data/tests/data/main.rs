@@ -1,5 +1,7 @@
 //! The crate's behaviour as seen from outside, one module a topic.
 
+mod captions;
+mod figures;
 mod files;
 mod model;
 mod predictions;

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use sal_data::{join_predictions, read_ocr, read_questions, read_records, require_answers};
+use sal_data::{
+    Figure, join_predictions, read_figures, read_ocr, read_questions, read_records, require_answers,
+    require_captions,
+};
 
 fn real(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("SAL_DATA").expect("SAL_DATA names the data folder")).join(name)
@@ -41,5 +44,28 @@ fn public_predictions_join_their_annotations() {
         ("scores/stvqa_blip2.json", "scores/stvqa_annotations.json", 1000),
     ] {
         assert_eq!(join_predictions(real(predictions), real(annotations)).unwrap().len(), count);
+    }
+}
+
+#[test]
+#[ignore = "needs real data"]
+fn real_figures_have_their_ocr_mentions_and_paragraphs() {
+    for (name, want) in [
+        ("scicap/train.json", [800, 682, 1339, 1156]),
+        ("scicap/val.json", [200, 4055, 304, 272]),
+        ("elife/train.json", [2400, 0, 9910, 5013]),
+        ("elife/val.json", [300, 0, 1322, 660]),
+        ("scores/scicap_example/annotations.json", [1, 0, 1, 1]),
+    ] {
+        let figures = read_figures(real(name)).unwrap();
+        require_captions(name, &figures).unwrap();
+        let total = |count: fn(&Figure) -> usize| figures.iter().map(count).sum();
+        let got = [
+            figures.len(),
+            total(|f| f.ocr.len()),
+            total(|f| f.mentions.len()),
+            total(|f| f.paragraphs.len()),
+        ];
+        assert_eq!(got, want, "{name}");
     }
 }
