@@ -72,12 +72,27 @@ impl Scorer {
             return id;
         }
         let text = String::from_utf8_lossy(word);
-        let stem = if STEMMED.contains(&word.len()) { self.stemmer.stem(&text) } else { text.into_owned() };
+        let stem = if may_change(word) { self.stemmer.stem(&text) } else { text.into_owned() };
         let next = self.stem_ids.len() as u32;
         let id = *self.stem_ids.entry(stem).or_insert(next);
         self.word_ids.insert(word.into(), id);
         id
     }
+}
+
+/// Stemming takes most of the time, so words that end like none of Porter's suffixes skip it.
+fn may_change(word: &[u8]) -> bool {
+    STEMMED.contains(&word.len())
+        && matches!(
+            word,
+            [.., b'e' | b'i' | b's' | b'y']
+                | [.., b'e', b'd' | b'r']
+                | [.., b'o', b'n' | b'r' | b'u']
+                | [.., b'a' | b'l' | b'u', b'l']
+                | [.., b'n', b'g' | b't']
+                | [.., b'i', b'c']
+                | [.., b's', b'm']
+        )
 }
 
 /// A text's pairs of neighbouring stems, sorted.
@@ -99,4 +114,20 @@ impl Bigrams {
 /// The harmonic mean of precision and recall in one division, so that equal ratios give equal floats.
 fn f1(shared: usize, a: usize, b: usize) -> f64 {
     if shared == 0 { 0.0 } else { 2.0 * shared as f64 / (a + b) as f64 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stemmer_would_leave_skipped_words_alone() {
+        let stemmer = PorterStemmer::new(Mode::Nltk);
+        let letters = || 'a'..='z';
+        for word in letters()
+            .flat_map(|a| letters().flat_map(move |b| letters().map(move |c| format!("genera{a}{b}{c}"))))
+        {
+            assert!(may_change(word.as_bytes()) || stemmer.stem(&word) == word, "{word}");
+        }
+    }
 }
