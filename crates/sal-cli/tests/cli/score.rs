@@ -60,3 +60,92 @@ fn annotations_that_cannot_score_are_named() {
         desk.fails(&format!("score {benchmark} {FILES}"), &["q.json", names[0], names[1]]);
     }
 }
+
+#[track_caller]
+fn assert_scores(printed: &str, want: &[(&str, f64)]) {
+    let scores: Value = serde_json::from_str(printed).unwrap();
+    for (key, want) in want {
+        assert!((scores[key].as_f64().unwrap() - want).abs() < 1e-6, "{key}: {scores}");
+    }
+}
+
+const SCICAP: &str = "score scicap --predictions p.json --annotations a.json";
+
+fn captions(rows: &[(u64, &str)]) -> Value {
+    rows.iter().map(|(id, caption)| json!({"image_id": id, "caption": caption})).collect()
+}
+
+fn caption_desk(predictions: &[(u64, &str)], references: &[(u64, &str)]) -> Desk {
+    let desk = Desk::new();
+    desk.write("p.json", captions(predictions).to_string());
+    desk.write("a.json", json!({"annotations": captions(references)}).to_string());
+    desk
+}
+
+#[test]
+fn scicap_gives_raw_and_normalised_scores_with_the_length() {
+    let desk =
+        caption_desk(&[(72, "x y z w v u"), (71, "A b c d")], &[(71, "a b c d"), (72, "Figure 2: loss")]);
+    // One caption is perfect and one is useless. The curve at five tokens is from SciPy.
+    let want = [
+        ("count", 2.0),
+        ("rouge1", 0.5),
+        ("rouge2", 0.5),
+        ("rougeL", 0.5),
+        ("rouge1_normalized", 0.5 / 0.0835545269),
+        ("rouge2_normalized", 0.5 / 0.01986313),
+        ("rougeL_normalized", 0.5 / 0.076574124),
+        ("bleu4", 0.5),
+        ("mean_length", 5.0),
+    ];
+    assert_scores(&desk.succeeds(&format!("{SCICAP} --json")), &want);
+    let text = desk.succeeds(SCICAP);
+    assert!(
+        text.contains("ROUGE-2     0.5000  normalised 25.") && text.contains("mean length 5.00"),
+        "{text}"
+    );
+}
+
+#[test]
+fn scicap_has_no_normalised_score_for_collapsed_captions() {
+    let desk = caption_desk(&[(71, ".")], &[(71, "Figure 1.")]);
+    assert!(desk.succeeds(&format!("{SCICAP} --json")).contains(r#""rouge2_normalized":null"#));
+    assert!(desk.succeeds(SCICAP).contains("normalised undefined"));
+}
+
+#[test]
+fn scicap_names_the_images_that_cannot_be_scored() {
+    caption_desk(&[(71, "a")], &[(71, "a"), (72, "b")]).fails(SCICAP, &["p.json", "missing", "image 72"]);
+    caption_desk(&[(71, "a")], &[(71, " ")]).fails(SCICAP, &["a.json", "no caption for image 71"]);
+    caption_desk(&[(71, &"a ".repeat(1 << 20))], &[(71, "a")])
+        .fails(SCICAP, &["p.json", "image 71", "1 MiB"]);
+}
+
+const ROUGE: &str = "score rouge --predictions p.txt --references r.txt";
+
+#[test]
+fn rouge_pairs_lines_however_they_are_saved() {
+    let desk = Desk::new();
+    desk.write("r.txt", "the cat runs home\nnothing\n");
+    // The first pair shares all four stems, two of three bigrams, and a run of three. The second scores 0.
+    for predictions in ["home the cats running\n\n", "\u{feff}Home, the cats running.\r\n\r\n \r\n\r\n"] {
+        desk.write("p.txt", predictions);
+        let want = [("rouge1", 0.5), ("rouge2", 1.0 / 3.0), ("rougeL", 0.375)];
+        assert_scores(&desk.succeeds(&format!("{ROUGE} --json")), &want);
+    }
+    assert_eq!(desk.succeeds(ROUGE), "pairs   2\nROUGE-1 0.5000\nROUGE-2 0.3333\nROUGE-L 0.3750\n");
+}
+
+#[test]
+fn rouge_refuses_files_that_do_not_pair_up() {
+    let desk = Desk::new();
+    desk.write("r.txt", "a\nb\n");
+    for (predictions, problem) in [
+        ("a\nb\nc".to_owned(), "3 in p.txt and 2 in r.txt"),
+        (String::new(), "p.txt holds no lines"),
+        (format!("a\n{}", "b ".repeat(1 << 20)), "p.txt: line 2 is longer"),
+    ] {
+        desk.write("p.txt", predictions);
+        desk.fails(ROUGE, &[problem]);
+    }
+}
