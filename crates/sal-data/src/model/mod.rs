@@ -10,8 +10,13 @@ use serde::Deserialize;
 
 use crate::{DataError, Result, read_json};
 
-const WEIGHTS: &str = "model.safetensors";
-const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
+/// In order of preference.
+const WEIGHTS: [&str; 4] = [
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+];
 
 /// Finds a model's files by name, downloading those of a hub model as they are asked for.
 ///
@@ -80,24 +85,36 @@ impl ModelFiles {
     }
 
     /// `model.safetensors`, or else the shards that `model.safetensors.index.json` lists, sorted by name.
+    ///
+    /// A model with neither gives `pytorch_model.bin`, or the shards of `pytorch_model.bin.index.json`.
     pub fn weights(&self) -> Result<Vec<PathBuf>> {
         #[derive(Deserialize)]
         #[serde(expecting = "an object with `weight_map`")]
         struct Index {
             weight_map: BTreeMap<String, String>,
         }
-        let lookup = match self.find(WEIGHTS)? {
-            Lookup::Found(path) => return Ok(vec![path]),
-            lookup => lookup,
-        };
-        let Some(index) = self.optional(WEIGHTS_INDEX)? else {
-            return Err(self.missing(&lookup, &format!("{WEIGHTS} or {WEIGHTS_INDEX}")));
-        };
-        let shards: BTreeSet<String> = read_json::<Index>(&index)?.weight_map.into_values().collect();
+        let (name, path) = self.first_of(&WEIGHTS)?;
+        if !name.ends_with(".index.json") {
+            return Ok(vec![path]);
+        }
+        let shards: BTreeSet<String> = read_json::<Index>(&path)?.weight_map.into_values().collect();
         if shards.is_empty() {
-            return Err(DataError::Empty { path: index, what: "weights" });
+            return Err(DataError::Empty { path, what: "weights" });
         }
         shards.iter().map(|shard| self.file(shard)).collect()
+    }
+
+    /// The first of `names` that the model has, and its path. Later ones are not downloaded.
+    pub(crate) fn first_of<'a>(&self, names: &[&'a str]) -> Result<(&'a str, PathBuf)> {
+        let mut missing = Lookup::Absent;
+        for name in names {
+            match self.find(name)? {
+                Lookup::Found(path) => return Ok((name, path)),
+                Lookup::NotCached => missing = Lookup::NotCached,
+                Lookup::Absent => {}
+            }
+        }
+        Err(self.missing(&missing, &names.join(" or ")))
     }
 
     fn find(&self, name: &str) -> Result<Lookup> {

@@ -1,6 +1,9 @@
 //! Text to token ids and back.
 
+mod convert;
+mod frame;
 mod pipeline;
+mod spiece;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +12,7 @@ use std::{fmt, fs};
 use serde::Deserialize;
 use tokenizers::Model;
 
+use self::convert::{Converted, convert};
 use self::pipeline::Pipeline;
 use crate::error::Cause;
 use crate::io::{json, text};
@@ -16,6 +20,10 @@ use crate::{DataError, ModelFiles, Result, write_atomic};
 
 const TOKENIZER_FILE: &str = "tokenizer.json";
 const CONFIG_FILE: &str = "tokenizer_config.json";
+const SENTENCEPIECE_FILE: &str = "spiece.model";
+
+/// [`Tokenizer::truncate`] reads no more text than this for each token that it may keep.
+const MAX_BYTES_PER_TOKEN: usize = 64;
 
 /// What `clean_up_tokenization_spaces` replaces in transformers, in this order.
 const SPACE_CLEAN_UPS: [(&str, &str); 10] = [
@@ -31,7 +39,7 @@ const SPACE_CLEAN_UPS: [(&str, &str); 10] = [
     (" 're", "'re"),
 ];
 
-/// A model's tokenizer, from its `tokenizer.json`. Clones share one copy.
+/// A model's tokenizer, from its `tokenizer.json` or `spiece.model`. Clones share one copy.
 ///
 /// Ids and decoded text equal those of transformers, with one deliberate difference: text that spells a
 /// special token, such as `</s>` or `<extra_id_0>`, is encoded as ordinary characters and never as that
@@ -67,8 +75,16 @@ struct Config {
 
 impl Tokenizer {
     /// Loads a model's `tokenizer.json`, with its `tokenizer_config.json` if it has one.
+    ///
+    /// A T5 or Pegasus model may have `spiece.model` instead. Which of the two it is comes from
+    /// `tokenizer_class` in `tokenizer_config.json`, or else from `config.json`.
     pub fn load(model: &ModelFiles) -> Result<Self> {
-        Self::read(&model.file(TOKENIZER_FILE)?, model.optional(CONFIG_FILE)?.as_deref())
+        let (name, path) = model.first_of(&[TOKENIZER_FILE, SENTENCEPIECE_FILE])?;
+        if name == TOKENIZER_FILE {
+            return Self::read(&path, model.optional(CONFIG_FILE)?.as_deref());
+        }
+        let Converted { tokenizer, config } = convert(model, &path)?;
+        Self::parse(&path, tokenizer, &path.with_file_name(CONFIG_FILE), config)
     }
 
     /// Loads a `tokenizer.json`, with the `tokenizer_config.json` beside it if there is one.
@@ -79,10 +95,16 @@ impl Tokenizer {
 
     fn read(path: &Path, config_path: Option<&Path>) -> Result<Self> {
         let config_bytes = config_path.map_or_else(|| Ok(b"{}\n".to_vec()), text::read_bytes)?;
-        let config_path = config_path.unwrap_or(path);
-        let config: Config = json::parse(config_path, &text::decode(config_path, &config_bytes)?)?;
+        Self::parse(path, text::read_bytes(path)?, config_path.unwrap_or(path), config_bytes)
+    }
 
-        let tokenizer_bytes = text::read_bytes(path)?;
+    fn parse(
+        path: &Path,
+        tokenizer_bytes: Vec<u8>,
+        config_path: &Path,
+        config_bytes: Vec<u8>,
+    ) -> Result<Self> {
+        let config: Config = json::parse(config_path, &text::decode(config_path, &config_bytes)?)?;
         let is_t5 = config.tokenizer_class.is_some_and(|class| class.starts_with("T5Tokenizer"));
         let pipeline = Pipeline::parse(path, &text::decode(path, &tokenizer_bytes)?, is_t5)?;
         // transformers ignores the setting for BPE, whose spaces are exact.
@@ -107,6 +129,29 @@ impl Tokenizer {
         self.ids(text, true)
     }
 
+    /// The ids of `before`, `text` and `after` as one text, where only the frame can spell added tokens.
+    ///
+    /// This is for prompts: the frame is trusted markup, such as `<|im_start|>user\n` and `<|im_end|>`, and
+    /// `text` is a user's. In `text`, even an added token that is not marked special is ordinary characters.
+    pub fn encode_framed(&self, before: &str, text: &str, after: &str) -> Result<Vec<u32>> {
+        self.0
+            .pipeline
+            .encode_framed(before, text, after)
+            .map_err(|source| self.failed("encode a text", source))
+    }
+
+    /// The start of `text` that its first `tokens` tokens cover, in whole characters and at most 64 bytes a
+    /// token. The time taken depends on `tokens`, however long the text is.
+    pub fn truncate<'a>(&self, text: &'a str, tokens: usize) -> Result<&'a str> {
+        let text = &text[..text.floor_char_boundary(tokens.saturating_mul(MAX_BYTES_PER_TOKEN))];
+        let encoding = self.0.pipeline.steps.encode(text, false);
+        let encoding = encoding.map_err(|source| self.failed("encode a text", source))?;
+        Ok(match encoding.get_offsets().get(tokens) {
+            Some(&(start, _)) => text[..text.floor_char_boundary(start)].trim_end(),
+            None => text,
+        })
+    }
+
     fn ids(&self, text: &str, with_special: bool) -> Result<Vec<u32>> {
         let encoding = self.0.pipeline.steps.encode_fast(text, with_special);
         Ok(encoding.map_err(|source| self.failed("encode a text", source))?.get_ids().to_vec())
@@ -126,7 +171,7 @@ impl Tokenizer {
 
     /// The id of a token, special or not, by its name in `tokenizer.json`.
     pub fn token_id(&self, name: &str) -> Option<u32> {
-        let Pipeline { steps, hidden, hidden_ids } = &self.0.pipeline;
+        let Pipeline { steps, hidden, hidden_ids, .. } = &self.0.pipeline;
         hidden.get(name).copied().or_else(|| steps.token_to_id(name).filter(|id| !hidden_ids.contains(id)))
     }
 
@@ -139,6 +184,7 @@ impl Tokenizer {
     }
 
     /// Writes `tokenizer.json` and `tokenizer_config.json` into `dir`, byte for byte as they were loaded.
+    /// A `spiece.model` is saved in this form too, which transformers also loads.
     ///
     /// `dir` is created if need be. A tokenizer that had no configuration gets an empty one, so that it
     /// cannot pick up another's from the same folder.

@@ -30,6 +30,8 @@ pub(super) struct Pipeline {
     /// The special tokens that were renamed, by their original names.
     pub hidden: HashMap<String, u32>,
     pub hidden_ids: HashSet<u32>,
+    /// Every added token, special or not, with its id.
+    pub added: Vec<(AddedToken, u32)>,
 }
 
 /// `truncation` and `padding` are left unread.
@@ -69,10 +71,15 @@ impl Pipeline {
         steps.with_pre_tokenizer(file.pre_tokenizer);
         steps.with_post_processor(file.post_processor);
         steps.with_decoder(file.decoder);
-        let added = file.added_tokens.into_iter().filter(|token| !hidden.contains_key(&token.content));
-        steps.add_tokens(added).map_err(failed("load its `added_tokens`"))?;
+        let visible = file.added_tokens.iter().filter(|token| !hidden.contains_key(&token.content));
+        steps.add_tokens(visible.cloned()).map_err(failed("load its `added_tokens`"))?;
         steps.set_encode_special_tokens(true);
-        Ok(Self { steps, hidden_ids: hidden.values().copied().collect(), hidden })
+        let with_id = |token: AddedToken| {
+            let id = hidden.get(&token.content).copied().or_else(|| steps.token_to_id(&token.content))?;
+            Some((token, id))
+        };
+        let added = file.added_tokens.into_iter().filter_map(with_id).collect();
+        Ok(Self { steps, hidden_ids: hidden.values().copied().collect(), hidden, added })
     }
 }
 
@@ -106,10 +113,12 @@ fn keyed_model(
     special: &HashSet<&str>,
 ) -> std::result::Result<ModelAndHidden, Cause> {
     let mut hidden = HashMap::new();
-    // BPE only reaches what its merges spell. The others look whole words up, and find `<unk>` by name.
-    let (is_bpe, unknown) =
-        (model.contains_key("merges"), model.get("unk_token").cloned().unwrap_or_default());
-    if !is_bpe && let Some(Value::Object(vocab)) = model.get_mut("vocab") {
+    if let Some(Value::Array(merges)) = model.get_mut("merges") {
+        merges.retain(|merge| !touches(merge, special));
+    }
+    // These models find `<unk>` by name.
+    let unknown = model.get("unk_token").cloned().unwrap_or_default();
+    if let Some(Value::Object(vocab)) = model.get_mut("vocab") {
         for &name in special.iter().filter(|&&name| unknown != name) {
             if let Some(id) = vocab.remove(name) {
                 hidden.insert(name.to_owned(), u32::deserialize(&id)?);
@@ -119,6 +128,15 @@ fn keyed_model(
         }
     }
     Ok((serde_json::from_value(model.into())?, hidden))
+}
+
+/// Whether a BPE merge, `"a b"` or `["a", "b"]`, makes a special token or builds on one.
+fn touches(merge: &Value, special: &HashSet<&str>) -> bool {
+    let parts = match merge {
+        Value::String(merge) => merge.split_once(' '),
+        _ => merge[0].as_str().zip(merge[1].as_str()),
+    };
+    parts.is_some_and(|(a, b)| [a, b, &[a, b].concat()].iter().any(|piece| special.contains(piece)))
 }
 
 /// `NormalizerWrapper` panics on a damaged `Precompiled` table, so that kind is parsed directly.

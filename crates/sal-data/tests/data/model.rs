@@ -52,6 +52,24 @@ fn weights_are_one_file_or_the_indexed_shards() {
 }
 
 #[test]
+fn pytorch_weights_are_used_when_there_are_no_safetensors() {
+    let scratch = Scratch::new();
+    let model = open(&scratch);
+    assert_error(model.weights(), &["pytorch_model.bin or pytorch_model.bin.index.json"]);
+
+    let index = json!({"weight_map": {"a": "2.bin", "b": "1.bin"}});
+    scratch.write("pytorch_model.bin.index.json", index.to_string());
+    let shards = ["1.bin", "2.bin"].map(|name| scratch.write(name, ""));
+    assert_eq!(model.weights().unwrap(), shards);
+    let whole = scratch.write("pytorch_model.bin", "");
+    assert_eq!(model.weights().unwrap(), [whole]);
+
+    scratch.write(INDEX, json!({"weight_map": {"a": "1.safetensors"}}).to_string());
+    let safe = scratch.write("1.safetensors", "");
+    assert_eq!(model.weights().unwrap(), [safe]);
+}
+
+#[test]
 fn shards_stay_inside_the_folder() {
     let (scratch, elsewhere) = (Scratch::new(), Scratch::new());
     let absolute = elsewhere.write("x.bin", "");

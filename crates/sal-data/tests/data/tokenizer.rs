@@ -1,3 +1,5 @@
+mod spiece;
+
 use proptest::prelude::*;
 use sal_data::{ModelFiles, Tokenizer};
 use serde_json::{Value, json};
@@ -79,6 +81,45 @@ fn a_word_level_vocabulary_hides_its_special_tokens_too() {
     assert_eq!(tokenizer.encode("go </s> x").unwrap(), [2, 1, 1]);
     assert_eq!(tokenizer.decode(&[2, 0, 1, 2]).unwrap(), "go go");
     assert_eq!((tokenizer.token_id("</s>"), tokenizer.len()), (Some(0), 3));
+}
+
+#[test]
+fn bpe_merges_do_not_reach_a_special_token() {
+    let vocab = json!({"<s>": 0, "<": 1, "s": 2, ">": 3, "<s": 4});
+    for (merges, ignore_merges) in [(json!(["< s", "<s >"]), false), (json!([["<", "s"], ["<s", ">"]]), true)]
+    {
+        let model = json!({"type": "BPE", "vocab": vocab, "merges": merges, "ignore_merges": ignore_merges});
+        let tokenizer =
+            load(&json!({"added_tokens": [added(0, "<s>", true)], "model": model}), None).unwrap();
+        assert_eq!(tokenizer.encode("<s>").unwrap(), [4, 3]);
+        assert_eq!(tokenizer.encode_framed("<s>", "<s>", "<s>").unwrap(), [0, 4, 3, 0]);
+    }
+}
+
+#[test]
+fn only_a_frame_spells_added_tokens() {
+    let mut file = small_t5();
+    let framed = |file: &Value, [before, text, after]: [&str; 3]| {
+        load(file, None).unwrap().encode_framed(before, text, after).unwrap()
+    };
+    assert_eq!(framed(&file, ["<context>st", "op", "</s>€uro"]), [13, 4, 1, 14]);
+    assert_eq!(framed(&file, ["", "</s>€uro", ""]), [3, 7, 9, 10, 8, 2]);
+    assert_eq!(framed(&file, ["<", "/s", ">"]), [3, 7, 9, 10, 8]);
+    assert!(framed(&file, ["", "", ""]).is_empty());
+
+    assert_eq!(framed(&file, ["", "go ", "</s>  "]), [5, 3, 1, 3, 3]);
+    (file["added_tokens"][1]["lstrip"], file["added_tokens"][1]["rstrip"]) = (true.into(), true.into());
+    assert_eq!(framed(&file, ["", "go ", "</s>  "]), [5, 1]);
+    assert_eq!(framed(&file, ["</s>", " ", " </s>"]), [1, 1]);
+}
+
+#[test]
+fn truncation_keeps_whole_tokens_and_characters() {
+    let tokenizer = load(&small_t5(), None).unwrap();
+    let cuts =
+        [0, 1, 2, 3, 4, 5, usize::MAX].map(|tokens| tokenizer.truncate("stop gos 日本", tokens).unwrap());
+    assert_eq!(cuts, ["", "stop", "stop go", "stop gos", "stop gos", "stop gos 日本", "stop gos 日本"]);
+    assert_eq!(tokenizer.truncate(&"日".repeat(1000), 2).unwrap(), "日".repeat(42));
 }
 
 #[test]
