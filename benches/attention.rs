@@ -1,5 +1,7 @@
 //! Times the attention kernels: `cargo bench`. `benches/compare.py` runs PyTorch beside them.
 
+use std::time::Duration;
+
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use sal_bench::AttentionSpec;
 use sal_cli::DeviceOptions;
@@ -23,10 +25,10 @@ fn attention(criterion: &mut Criterion) {
             ("forward and backward with dropout", AttentionSpec { dropout: 0.1, ..plain }),
         ] {
             let mut workload = spec.build(&backend).expect("a workload");
-            let mut time = || sal_bench::time(&mut *workload, &backend).expect("a run");
+            let mut total =
+                |runs| runs as f64 * sal_bench::time(&mut *workload, &backend, runs).expect("a run");
             group.bench_function(name, |bencher| {
-                bencher
-                    .iter_custom(|runs| std::time::Duration::from_secs_f64((0..runs).map(|_| time()).sum()));
+                bencher.iter_custom(|runs| Duration::from_secs_f64(total(runs)))
             });
         }
     }

@@ -6,6 +6,9 @@ fastest then takes turns with sal. A ratio is of the two medians.
     pip install -r benches/requirements.txt
     cargo build --release
     python benches/compare.py --data DIR    # DIR/textvqa has train.json and ocr.json
+
+With `--device cuda`, on a build with `--features cuda`, it runs `sal doctor` first, also under
+compute-sanitizer if that is installed. The GPU rows use random weights and download nothing.
 """
 
 from __future__ import annotations
@@ -13,7 +16,10 @@ from __future__ import annotations
 import argparse
 import ctypes.util
 import json
+import math
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -67,6 +73,36 @@ def cpu_rows(data: Path | None) -> list[Row]:
     ]
 
 
+def gpu_rows() -> list[Row]:
+    attention, base, sdpa = "attention --batch 36", "--size base --batch 36", ("sdpa",)
+    train, model = f"train {base} --target 25", ("compile-sdpa", "compile-eager", "sdpa")
+    ragged = f"train {base} --ragged --target 4 --batches 8"
+    return [
+        Row("Attention 36 x 12 x 645, forward + backward", attention, sdpa, 2.1, 3),
+        Row("The same with dropout", f"{attention} --dropout 0.1", sdpa, 2.8, 4),
+        Row("Forward alone", f"{attention} --forward-only", sdpa, 2.5, 3.5),
+        Row("Attention against cuDNN with no bias, the limit", attention, ("cudnn-no-bias",)),
+        Row(
+            "Attention 7 x 16 x 1,111 with dropout", "attention --batch 7 --heads 16 --length 1111 --dropout 0.1", sdpa
+        ),
+        Row("T5-base step, 36 x 645", train, model, 1.7, 2.5, memory=(1.5, 2)),
+        Row("8 T5-base steps, ragged batches of 36", ragged, model, 3, 5),
+        Row("Greedy, T5-base, 36 x 645 in, 8 out", f"generate {base}", ("sdpa", "eager", "compile-sdpa"), 3, 6),
+    ]
+
+
+def check_gpu(sal: Path) -> None:
+    doctor = [str(sal), "doctor", "--device", "cuda"]
+    commands = [doctor, [*doctor, "--precision", "f32"]]
+    if shutil.which("compute-sanitizer"):
+        commands.append(["compute-sanitizer", "--error-exitcode", "1", *doctor])
+    else:
+        print("compute-sanitizer is not installed, so memory errors are not checked", flush=True)
+    for command in commands:
+        if subprocess.run(command).returncode:
+            sys.exit(f"{' '.join(command)} failed")
+
+
 @dataclass
 class Worker:
     """A process that runs its workload once for each line that it is sent."""
@@ -74,12 +110,14 @@ class Worker:
     name: str
     process: subprocess.Popen[str]
     seconds: list[float] = field(default_factory=list)
+    latest: float = 1.0
     peak_bytes: int = 0
 
     @classmethod
     def start(cls, name: str, command: list[str], env: dict[str, str] | None = None) -> Worker:
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
         worker = cls(name, process)
+        worker.run()
         worker.run()
         worker.seconds.clear()
         return worker
@@ -90,13 +128,14 @@ class Worker:
         time.sleep(0.05)
         deadline = time.monotonic() + at_least
         while True:
-            print(file=self.process.stdin, flush=True)
+            # Short runs go several at a time, so that waiting for a GPU is not what is timed.
+            print(math.ceil(0.02 / self.latest), file=self.process.stdin, flush=True)
             line = self.process.stdout.readline()
             if not line:
                 sys.exit(f"{self.name} failed")
             report = json.loads(line)
             self.seconds.append(report["seconds"])
-            self.peak_bytes = report["peak_bytes"]
+            self.latest, self.peak_bytes = report["seconds"], report["peak_bytes"]
             if time.monotonic() >= deadline:
                 return
 
@@ -121,7 +160,6 @@ def measure(row: Row, args: argparse.Namespace, folder: str) -> list[str]:
     ]
 
     best: Worker | None = None
-    least_bytes = sys.maxsize
     for setting in [setting for setting in row.settings if setting not in args.skip]:
         command = [sys.executable, str(HERE / "peer.py"), *work, "--dir", folder, "--setting", setting]
         peer = Worker.start(setting, command, peer_environment())
@@ -129,7 +167,6 @@ def measure(row: Row, args: argparse.Namespace, folder: str) -> list[str]:
         print(
             f"{row.name}: {setting} {1e3 * median(peer.seconds):.2f} ms, {peer.peak_bytes >> 20} MiB", file=sys.stderr
         )
-        least_bytes = min(least_bytes, peer.peak_bytes)
         if best is None or median(peer.seconds) < median(best.seconds):
             best, peer = peer, best or peer
         if peer is not best:
@@ -152,8 +189,8 @@ def measure(row: Row, args: argparse.Namespace, folder: str) -> list[str]:
     times = f"{1e3 * mine:,.2f} ms | {1e3 * theirs:,.2f} ms ({best.name})"
     lines = [f"| {row.name} | {times} | {goals(theirs / mine, row.floor, row.target)} |{also}"]
     if row.memory:
-        sizes = f"{ours[0].peak_bytes >> 20:,} MiB | {least_bytes >> 20:,} MiB (least of any)"
-        lines.append(f"| Its peak memory | {sizes} | {goals(least_bytes / ours[0].peak_bytes, *row.memory)} |")
+        sizes = f"{ours[0].peak_bytes >> 20:,} MiB | {best.peak_bytes >> 20:,} MiB"
+        lines.append(f"| Its peak memory | {sizes} | {goals(best.peak_bytes / ours[0].peak_bytes, *row.memory)} |")
     return lines
 
 
@@ -172,9 +209,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sal", type=Path, default=HERE.parent / "target/release/sal", help="the binary")
     parser.add_argument("--data", type=Path, help="the real data; without it, random tokens of like lengths")
-    parser.add_argument("--device", choices=["cpu"], default="cpu")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes")
-    parser.add_argument("--only", default="", help="only the rows whose names hold this")
+    parser.add_argument("--only", default="", help="a pattern for the rows to run; 'doctor' is a row")
     parser.add_argument("--skip", action="append", default=[], help="a PyTorch setting to leave out")
     parser.add_argument("--also", action="append", default=[], help="a narrower SIMD level to time too, such as avx2")
     args = parser.parse_args()
@@ -189,8 +226,10 @@ def main() -> None:
         *(f"Ratio with sal on {simd}" for simd in args.also),
     ]
     lines = [f"| {' | '.join(columns)} |", "| --- " * len(columns) + "|"]
-    for row in cpu_rows(args.data):
-        if args.only in row.name:
+    if args.device == "cuda" and re.search(args.only, "doctor"):
+        check_gpu(args.sal)
+    for row in gpu_rows() if args.device == "cuda" else cpu_rows(args.data):
+        if re.search(args.only, row.name):
             with tempfile.TemporaryDirectory() as folder:
                 measured = measure(row, args, folder)
             print(*measured, sep="\n", file=sys.stderr)

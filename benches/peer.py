@@ -1,7 +1,7 @@
 """PyTorch's side of compare.py: one workload at one setting.
 
 It reads what `sal bench --serve` exported, checks that it gets the same results with dropout off,
-and then times one run for each line of standard input.
+and then times as many runs as each line of standard input says.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Case = dict[str, Tensor]
 Run = Callable[[], object]
@@ -70,7 +71,9 @@ def attention(case: Case, args: argparse.Namespace) -> Run:
     for name, gradient in zip(tables, torch.autograd.grad(built, list(tables.values()), d_bias.float())):
         check(f"the {name} table's gradient", gradient, case[f"{name}.gradient"], args.tolerance)
 
-    used = None if args.setting == "no-bias" else bias
+    used = None if args.setting == "cudnn-no-bias" else bias
+    if used is None:
+        attend = sdpa_kernel(SDPBackend.CUDNN_ATTENTION)(sdpa)
     if args.forward_only:
         constant = None if used is None else used.detach()
         return torch.no_grad()(lambda: attend(q, k, v, constant, args.dropout))
@@ -139,6 +142,7 @@ def train(case: Case, args: argparse.Namespace) -> Run:
 def generate(case: Case, args: argparse.Namespace) -> Run:
     padded = Padded(case, args)
     model, want = padded.model.eval().to(args.dtype), case["outputs"].long()
+    # With a static cache, transformers compiles the decoder by itself.
     cache = "static" if args.setting.startswith("compile") else None
 
     def decode(batch: Case) -> Tensor:
@@ -182,12 +186,14 @@ def main() -> None:
         torch.cuda.reset_peak_memory_stats()
     else:
         Path("/proc/self/clear_refs").write_text("5")
-    for _ in sys.stdin:
+    for runs in map(int, sys.stdin):
         wait()
         start = time.perf_counter()
-        run()
+        for _ in range(runs):
+            run()
         wait()
-        print(json.dumps({"seconds": time.perf_counter() - start, "peak_bytes": peak_bytes(args.device)}), flush=True)
+        seconds = (time.perf_counter() - start) / runs
+        print(json.dumps({"seconds": seconds, "peak_bytes": peak_bytes(args.device)}), flush=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@
 //!
 //! let backend = Backend::new(&candle_core::Device::Cpu)?;
 //! let mut workload = AttentionSpec { batch: 1, length: 100, ..AttentionSpec::default() }.build(&backend)?;
-//! assert!(sal_bench::time(&mut *workload, &backend)? > 0.0);
+//! assert!(sal_bench::time(&mut *workload, &backend, 1)? > 0.0);
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 

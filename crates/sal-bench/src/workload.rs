@@ -16,13 +16,13 @@ pub trait Workload: Send {
     fn export(&mut self, dir: &Path) -> Result<()>;
 }
 
-/// The seconds that one run takes, with the device idle before and after.
-pub fn time(workload: &mut dyn Workload, backend: &Backend) -> Result<f64> {
+/// The mean seconds of `runs` runs in a row, with the device idle before and after.
+pub fn time(workload: &mut dyn Workload, backend: &Backend, runs: u64) -> Result<f64> {
     backend.device().synchronize()?;
     let start = Instant::now();
-    backend.run(|| workload.run())?;
+    backend.run(|| (0..runs).try_for_each(|_| workload.run()))?;
     backend.device().synchronize()?;
-    Ok(start.elapsed().as_secs_f64())
+    Ok(start.elapsed().as_secs_f64() / runs as f64)
 }
 
 pub(crate) fn write_case(dir: &Path, tensors: Vec<(String, Tensor)>) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The module that sums the word, visual and segment terms of each token.
 
+use std::sync::Arc;
+
 use candle_core::{DType, Tensor};
 use candle_nn::{Init, VarBuilder};
 
@@ -12,6 +14,24 @@ use crate::{FusionConfig, FusionError, FusionInputs, Result, Segment, Tags};
 
 /// The caller's dropout, from `[tokens, width]` to the same shape. The paper's rate is 0.1.
 pub type Dropout<'a> = &'a dyn Fn(&Tensor) -> candle_core::Result<Tensor>;
+
+/// A differentiable `table[rows]`.
+#[derive(Clone)]
+struct Gather(Arc<GatherFn>);
+
+type GatherFn = dyn Fn(&Tensor, Vec<u32>) -> candle_core::Result<Tensor> + Send + Sync;
+
+impl Default for Gather {
+    fn default() -> Self {
+        Self(Arc::new(|table, rows| table.index_select(&Tensor::new(rows, table.device())?, 0)))
+    }
+}
+
+impl std::fmt::Debug for Gather {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Gather")
+    }
+}
 
 /// Builds a transformer's input from word embeddings, boxes and visual features (SaL, equations 1 to 3).
 #[derive(Debug, Clone)]
@@ -26,6 +46,7 @@ pub struct Fusion {
     word_offsets: Vec<(Segment, Tensor)>,
     /// `[segments, width]`
     segment: Option<Tensor>,
+    gather: Gather,
 }
 
 impl Fusion {
@@ -56,7 +77,26 @@ impl Fusion {
         let last_segment = if config.patches { Segment::Patch } else { Segment::Object };
         let segment =
             config.segment.then(|| zeros(last_segment as usize + 1, "segment.weight")).transpose()?;
-        Ok(Self { config, width, dtype: vb.dtype(), ocr, objects, patches, word_offsets, segment })
+        Ok(Self {
+            config,
+            width,
+            dtype: vb.dtype(),
+            ocr,
+            objects,
+            patches,
+            word_offsets,
+            segment,
+            gather: Gather::default(),
+        })
+    }
+
+    /// Spreads terms to tokens with `gather`, a differentiable `table[rows]`, in place of candle's
+    /// `index_select`, whose backward pass is slow on a GPU.
+    pub fn with_gather(
+        self,
+        gather: impl Fn(&Tensor, Vec<u32>) -> candle_core::Result<Tensor> + Send + Sync + 'static,
+    ) -> Self {
+        Self { gather: Gather(Arc::new(gather)), ..self }
     }
 
     /// The settings.
@@ -100,9 +140,8 @@ impl Fusion {
             fused = (fused + visual)?;
         }
         if let Some(table) = &self.segment {
-            let rows =
-                Tensor::from_iter(inputs.tokens.iter().map(|token| token.segment as u32), table.device())?;
-            fused = (fused + shared_rows(table, &rows)?)?;
+            let rows = inputs.tokens.iter().map(|token| token.segment as u32).collect();
+            fused = (fused + self.shared_rows(table, rows)?)?;
         }
         Ok(fused)
     }
@@ -118,8 +157,8 @@ impl Fusion {
         {
             let zero_then_tag =
                 embedding.to_dtype(self.dtype)?.reshape((1, self.width))?.pad_with_zeros(0, 1, 0)?;
-            let rows = Tensor::from_iter(flags.iter().map(|&flag| u32::from(flag)), device)?;
-            words = (words + shared_rows(&zero_then_tag, &rows)?)?;
+            let rows = flags.iter().map(|&flag| u32::from(flag)).collect();
+            words = (words + self.shared_rows(&zero_then_tag, rows)?)?;
         }
         for (segment, offset) in &self.word_offsets {
             let rows: Vec<u32> = (0..)
@@ -167,11 +206,11 @@ impl Fusion {
         }
         let Some(device) = parts.first().map(|part| part.device().clone()) else { return Ok(None) };
         parts.insert(0, Tensor::zeros((1, self.width), self.dtype, &device)?);
-        Tensor::cat(&parts, 0)?.index_select(&Tensor::new(sources, &device)?, 0).map(Some)
+        self.gather.0(&Tensor::cat(&parts, 0)?, sources).map(Some)
     }
-}
 
-/// Looks up rows that many tokens share. Their gradients are long sums, which stall in half precision.
-fn shared_rows(table: &Tensor, rows: &Tensor) -> candle_core::Result<Tensor> {
-    table.to_dtype(precise(table.dtype()))?.index_select(rows, 0)?.to_dtype(table.dtype())
+    /// Looks up rows that many tokens share. Their gradients are long sums, which stall in half precision.
+    fn shared_rows(&self, table: &Tensor, rows: Vec<u32>) -> candle_core::Result<Tensor> {
+        self.gather.0(&table.to_dtype(precise(table.dtype()))?, rows)?.to_dtype(table.dtype())
+    }
 }

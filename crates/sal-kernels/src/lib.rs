@@ -19,8 +19,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Activations are `[tokens, width]` matrices. No op records anything for candle's autograd: the
-//! caller keeps what the backward pass needs, and weight gradients accumulate in place in [`Grads`].
+//! Activations are `[tokens, width]` matrices. The caller keeps what the backward pass needs, and
+//! weight gradients accumulate in place in [`Grads`]. [`track`] joins such a pass to candle's autograd.
 //!
 //! Each op has a `reference` in plain candle ops, which runs on any device and is the test oracle; a
 //! threaded `cpu` kernel whose SIMD level is chosen at run time; and a `cuda` kernel. A [`Backend`]
@@ -33,6 +33,7 @@ pub mod activation;
 pub mod adam;
 pub mod argmax;
 pub mod attention;
+mod autograd;
 mod backend;
 mod check;
 pub mod dropout;
@@ -46,6 +47,7 @@ mod random;
 pub mod rows;
 pub mod verify;
 
+pub use autograd::track;
 pub use backend::{Backend, Precision};
 pub use gpu::{Replay, Varying};
 pub use host::Isa;

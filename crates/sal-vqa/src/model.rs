@@ -48,9 +48,12 @@ impl Sal {
         let variables = Variables::new(Key::new(settings.train.seed).named("weights"), stored);
         let builder = variables.builder(backbone.backend().device()).pp(OWN_WEIGHTS.trim_end_matches('.'));
         let heads = backbone.architecture().encoder.heads;
+        let backend = backbone.backend().clone();
+        let gather =
+            move |table: &Tensor, rows: Vec<u32>| Indices::from_iter(rows).gather_tracked(&backend, table);
         Ok(Self {
             sequencer: Sequencer::new(settings.tss.clone(), Pieces(tokenizer))?,
-            fusion: Fusion::new(settings.fusion, backbone.width(), builder.pp("fusion"))?,
+            fusion: Fusion::new(settings.fusion, backbone.width(), builder.pp("fusion"))?.with_gather(gather),
             scp: settings
                 .scp
                 .config()

@@ -22,8 +22,8 @@ pub struct Bench {
     /// Print one JSON object.
     #[arg(long, global = true)]
     json: bool,
-    /// For benches/compare.py: write the inputs and results to this folder, then time one run for
-    /// each line of standard input.
+    /// For benches/compare.py: write the inputs and results to this folder, then time as many runs
+    /// as each line of standard input says.
     #[arg(long, global = true, value_name = "DIR")]
     serve: Option<PathBuf>,
 }
@@ -57,12 +57,12 @@ impl Bench {
         if let Some(dir) = &self.serve {
             workload.export(dir)?;
             for line in stdin().lines() {
-                line?;
-                writeln!(stdout(), "{}", report(time(&mut *workload, &backend)?))?;
+                let runs = line?.trim().parse()?;
+                writeln!(stdout(), "{}", report(time(&mut *workload, &backend, runs)?))?;
             }
             return Ok(());
         }
-        let runs = (0..=self.runs).map(|_| time(&mut *workload, &backend));
+        let runs = (0..=self.runs).map(|_| time(&mut *workload, &backend, 1));
         let mut seconds = runs.collect::<Result<Vec<_>>>()?.split_off(1);
         seconds.sort_by(f64::total_cmp);
         let median = seconds[seconds.len() / 2];

@@ -41,6 +41,18 @@ impl Indices {
         }
     }
 
+    /// [`gather`](Self::gather) as a node of candle's autograd. candle's own `index_select` has a
+    /// backward pass that visits the rows one after another, even on a GPU.
+    pub fn gather_tracked(&self, backend: &Backend, table: &Tensor) -> Result<Tensor> {
+        let rows = self.gather(backend, &table.contiguous()?)?;
+        let (indices, backend, like) = (self.clone(), backend.clone(), table.detach());
+        crate::track([table; 3], &rows, move |d_rows| {
+            let d_table = like.zeros_like()?;
+            indices.add(&backend, &d_table, d_rows)?;
+            Ok([Some(d_table), None, None])
+        })
+    }
+
     /// `table[indices] += rows` in place: the backward pass of [`gather`](Self::gather).
     pub fn add(&self, backend: &Backend, table: &Tensor, rows: &Tensor) -> Result<()> {
         self.check_write(table, rows)?;
