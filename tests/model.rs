@@ -6,10 +6,12 @@ use std::fs;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor, Var};
-use common::{assert_close, backends, cpu, files, fixture};
+use common::{TINY_MODELS, assert_close, backends, cpu, files, fixture, has_no_effect, is_learned};
+use sal_caption::load_backbone;
 use sal_data::ModelFiles;
 use sal_kernels::attention::{Bias, Buckets};
 use sal_kernels::{Backend, Grads, Key};
+use sal_seq2seq::search::Search;
 use sal_seq2seq::{DropoutRates, Model, Noise, Source, Target, Tokens};
 
 const CPU: Device = Device::Cpu;
@@ -41,6 +43,17 @@ impl Case {
         })
     }
 
+    /// Fits the extra bias to the model's heads and, for PegasusX, to its globals.
+    fn for_model(mut self, name: &str) -> Self {
+        if !matches!(name, "t5" | "flan") {
+            let globals = if name == "pegasus_x" { 3 * self.inputs.lengths().len() } else { 0 };
+            let codes = self.bias.query_codes.values().iter().copied().chain(vec![-1; globals]).collect();
+            let table = Key::new(1).normal((4, 2), 1.0, &CPU).expect("a table");
+            self.bias = Bias::within(table, self.bias.buckets, codes);
+        }
+        self
+    }
+
     fn source(&self, embeddings: Tensor) -> Source {
         Source { bias: Some(self.bias.clone()), ..Source::new(embeddings, self.inputs.lengths().into()) }
     }
@@ -57,16 +70,22 @@ impl Case {
 }
 
 fn load(name: &str, backend: &Backend) -> Result<Model> {
-    Ok(sal_t5::load(&files(name), backend)?)
+    Ok(load_backbone(&files(name), backend)?)
 }
 
 #[test]
 fn with_dropout_every_gradient_equals_a_finite_difference() -> Result<()> {
-    // Flan's activation is smooth, so differences are meaningful.
-    let (model, case) = (load("flan", &cpu())?, Case::new(&[0, 1, 2])?);
+    // These have smooth activations, so differences are meaningful.
+    ["flan", "pegasus", "bart"].into_iter().try_for_each(check_finite_differences)
+}
+
+fn check_finite_differences(name: &str) -> Result<()> {
+    let (model, case) = (load(name, &cpu())?, Case::new(&[0, 1, 2])?.for_model(name));
     let [_, gradient, d_table] = case.run(&model)?;
     let mut weights = vec![("the extra table", case.bias.table.detach(), d_table)];
-    for (name, slot) in model.params().plan().slots() {
+    for (name, slot) in
+        model.params().plan().slots().filter(|(name, _)| is_learned(&model, name) && !has_no_effect(name))
+    {
         weights.push((name, model.params().get(slot)?, slot.view(&gradient)?));
     }
     for (name, weight, gradient) in weights {
@@ -84,11 +103,72 @@ fn with_dropout_every_gradient_equals_a_finite_difference() -> Result<()> {
 }
 
 #[test]
-fn the_reference_ops_give_the_same_step() -> Result<()> {
-    for name in ["t5", "flan"] {
-        let [fused, reference] = backends().map(|backend| Case::new(&[0, 1, 2])?.run(&load(name, &backend)?));
-        for (got, want) in fused?.iter().zip(&reference?) {
-            assert_close(got, want, 1e-4, name);
+fn every_backend_gives_the_same_step_with_dropout() -> Result<()> {
+    for name in TINY_MODELS {
+        let want = Case::new(&[0, 1, 2])?.for_model(name).run(&load(name, &cpu())?)?;
+        for backend in backends() {
+            let got = Case::new(&[0, 1, 2])?.for_model(name).run(&load(name, &backend)?)?;
+            got.iter().zip(&want).for_each(|(got, want)| _ = assert_close(got, want, 1e-4, name));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg(feature = "cuda-emulation")]
+fn every_backbone_runs_in_mixed_precision() -> Result<()> {
+    for name in TINY_MODELS {
+        let [got, want] = [Backend::emulated_cuda(), cpu()]
+            .map(|backend| Case::new(&[0, 1, 2])?.for_model(name).run(&load(name, &backend)?));
+        got?.iter().zip(&want?).take(2).for_each(|(got, want)| _ = assert_close(got, want, 5e-2, name));
+    }
+    Ok(())
+}
+
+#[test]
+fn samples_follow_the_models_distribution() -> Result<()> {
+    let (model, inputs) = (load("flan", &cpu())?, Tokens::new([ids(1, 5)]));
+    let logits = model
+        .forward(&model.source(&inputs)?, &Target::new(Tokens::new([[1]])), None)?
+        .0
+        .get(0)?
+        .to_vec1::<f32>()?;
+    let mut order: Vec<usize> = (0..logits.len()).collect();
+    order.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
+    for (temperature, top_k, top_p) in [(1.0, 0, 1.0), (3.0, 4, 1.0), (2.0, 50, 0.6)] {
+        // Temperature, then the k likeliest, then the fewest of those that have a share top_p.
+        let kept = order.iter().take(if top_k == 0 { usize::MAX } else { top_k });
+        let mut weights: Vec<f64> = kept.map(|&token| f64::from(logits[token] / temperature).exp()).collect();
+        let enough = f64::from(top_p) * weights.iter().sum::<f64>();
+        while weights[..weights.len() - 1].iter().sum::<f64>() >= enough {
+            weights.pop();
+        }
+        let search = Search {
+            do_sample: true,
+            temperature,
+            top_k,
+            top_p,
+            max_new_tokens: 1,
+            num_return_sequences: 200,
+            ..Search::default()
+        };
+        let source = model.source(&Tokens::new(vec![ids(1, 5); 50]))?;
+        let samples = search.run(&model, &source, &(0..50).collect::<Vec<_>>())?;
+        assert_eq!(
+            search.run(&model, &model.source(&inputs)?, &[7])?[0],
+            samples[7],
+            "a sample depends on its batch"
+        );
+        let samples = samples.concat();
+        for (rank, &token) in order.iter().enumerate() {
+            let want = weights.get(rank).map_or(0.0, |weight| weight / weights.iter().sum::<f64>());
+            let got = samples.iter().filter(|sample| *sample.first().unwrap_or(&1) as usize == token).count()
+                as f64
+                / 1e4;
+            assert!(
+                (got - want).abs() <= 5.0 * (want / 1e4).sqrt() + want.min(2e-4).sqrt() / 50.0,
+                "rank {rank}: {got}, not {want}"
+            );
         }
     }
     Ok(())
@@ -96,13 +176,15 @@ fn the_reference_ops_give_the_same_step() -> Result<()> {
 
 #[test]
 fn splitting_a_batch_changes_nothing_even_with_dropout() -> Result<()> {
-    let model = load("t5", &cpu())?;
-    let [whole, first, second] =
-        [&[2, 0, 1][..], &[2], &[0, 1]].map(|examples| Case::new(examples)?.run(&model));
-    let (whole, first, second) = (whole?, first?, second?);
-    assert_close(&Tensor::cat(&[&first[0], &second[0]], 0)?, &whole[0], 1e-5, "logits");
-    for part in [1, 2] {
-        assert_close(&(&first[part] + &second[part])?, &whole[part], 1e-5, "gradients");
+    for name in TINY_MODELS {
+        let model = load(name, &cpu())?;
+        let [whole, first, second] =
+            [&[2, 0, 1][..], &[2], &[0, 1]].map(|examples| Case::new(examples)?.for_model(name).run(&model));
+        let (whole, first, second) = (whole?, first?, second?);
+        assert_close(&Tensor::cat(&[&first[0], &second[0]], 0)?, &whole[0], 1e-5, name);
+        for part in [1, 2] {
+            assert_close(&(&first[part] + &second[part])?, &whole[part], 1e-5, name);
+        }
     }
     Ok(())
 }
@@ -155,12 +237,29 @@ fn candles_autograd_gives_the_same_gradients() -> Result<()> {
 
 #[test]
 fn a_saved_model_loads_unchanged() -> Result<()> {
-    for name in ["t5", "flan"] {
+    for name in TINY_MODELS {
         let (model, dir) = (load(name, &cpu())?, tempfile::tempdir()?);
         model.save(dir.path(), Vec::new())?;
-        let again = sal_t5::load(&ModelFiles::open_dir(dir.path())?, &cpu())?;
-        assert_close(&Case::new(&[0])?.run(&again)?[0], &Case::new(&[0])?.run(&model)?[0], 0.0, name);
+        let again = load_backbone(&ModelFiles::open_dir(dir.path())?, &cpu())?;
+        let case = Case::new(&[0])?.for_model(name);
+        assert_close(&case.run(&again)?[0], &case.run(&model)?[0], 0.0, name);
+        assert_eq!(again.architecture().generation, model.architecture().generation);
     }
+    Ok(())
+}
+
+#[test]
+fn pegasus_without_stored_positions_computes_them() -> Result<()> {
+    let (dir, mut weights) =
+        (tempfile::tempdir()?, candle_core::safetensors::load(fixture("pegasus/model.safetensors"), &CPU)?);
+    weights.retain(|name, _| !name.contains("embed_positions"));
+    candle_core::safetensors::save(&weights, dir.path().join("model.safetensors"))?;
+    fs::copy(fixture("pegasus/config.json"), dir.path().join("config.json"))?;
+    let (computed, case) = (
+        load_backbone(&ModelFiles::open_dir(dir.path())?, &cpu())?,
+        Case::new(&[0, 2])?.for_model("pegasus"),
+    );
+    assert_close(&case.run(&computed)?[0], &case.run(&load("pegasus", &cpu())?)?[0], 1e-5, "the logits");
     Ok(())
 }
 

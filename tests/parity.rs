@@ -1,4 +1,5 @@
-//! Backbones against transformers: logits, loss, every gradient, ten optimiser steps, greedy text.
+//! Backbones against transformers: logits, loss, every gradient, ten optimiser steps, and the
+//! text of greedy, beam and diverse beam search.
 
 mod common;
 
@@ -8,11 +9,13 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
-use common::{assert_close, backends, cpu, files, fixture};
+use common::{TINY_MODELS, assert_close, backends, cpu, files, fixture, has_no_effect, is_learned};
+use sal_caption::load_backbone;
 use sal_data::{ModelFiles, Tokenizer, read_json};
 use sal_kernels::loss::Loss;
 use sal_kernels::{Backend, Grads};
-use sal_seq2seq::{Target, Tokens, generate_text};
+use sal_seq2seq::search::Search;
+use sal_seq2seq::{Model, Target, Tokens, generate_text};
 use sal_train::{Optimizer, Parameter, Recipe};
 
 const TOLERANCE: f64 = 1e-3;
@@ -26,19 +29,36 @@ struct Expected {
     losses: Vec<f32>,
     gradient_norms: Vec<f32>,
     lines: Vec<String>,
-    new_tokens: usize,
-    greedy: Vec<String>,
+    searches: Vec<Searched>,
+}
+
+#[derive(serde::Deserialize)]
+struct Searched {
+    search: Changes,
+    texts: Vec<Vec<String>>,
+}
+
+type Changes = serde_json::Map<String, serde_json::Value>;
+
+/// The model's own options, with some changed.
+fn search(model: &Model, changes: &Changes) -> Result<Search> {
+    let mut options = serde_json::to_value(Search::default().with_defaults_of(model.architecture())?)?;
+    changes.iter().for_each(|(option, value)| options[option] = value.clone());
+    Ok(serde_json::from_value(options)?)
 }
 
 fn compare(files: &ModelFiles, oracle: &Path, backend: &Backend) -> Result<()> {
     let want: Expected = read_json(oracle.join("expected.json"))?;
     let tensors = candle_core::safetensors::load(oracle.join("expected.safetensors"), &Device::Cpu)?;
-    let model = sal_t5::load(files, backend)?;
-    let text = generate_text(&model, &Tokenizer::load(files)?, &want.lines, want.new_tokens, |_| ())?;
-    assert_eq!(text, want.greedy);
+    let model = load_backbone(files, backend)?;
+    let tokenizer = Tokenizer::load(files)?;
+    for Searched { search: changes, texts } in &want.searches {
+        let got = generate_text(&model, &tokenizer, &want.lines, &search(&model, changes)?, |_| ())?;
+        assert_eq!(&got, texts, "{} on {backend}: {changes:?}", files.name());
+    }
 
-    let plan = model.params().plan();
-    assert_eq!(plan.slots().count(), tensors.keys().filter(|name| name.starts_with("gradient.")).count());
+    let learned = || model.params().plan().slots().filter(|(name, _)| is_learned(&model, name));
+    assert_eq!(learned().count(), tensors.keys().filter(|name| name.starts_with("gradient.")).count());
     let start = model.params().flat().copy()?.detach();
     let (inputs, target) = (Tokens::new(&want.inputs), Target::new(Tokens::new(&want.labels)));
     let mut grads = Grads::zeros(model.params())?;
@@ -57,8 +77,14 @@ fn compare(files: &ModelFiles, oracle: &Path, backend: &Backend) -> Result<()> {
         model.embed_backward(inputs.ids(), &found.embeddings, &mut grads)?;
         if step == 0 {
             check("logits", "", &logits, &tensors["logits"], TOLERANCE);
-            for (name, slot) in plan.slots() {
-                check("gradient", name, &grads.get(slot)?, &tensors[&format!("gradient.{name}")], TOLERANCE);
+            for (name, slot) in learned() {
+                let (mut got, mut want) = (grads.get(slot)?, tensors[&format!("gradient.{name}")].clone());
+                if has_no_effect(name) {
+                    // Both are rounding noise, which must be small beside the queries' bias's gradient.
+                    let beside = &tensors[&format!("gradient.{}", name.replace("k_proj", "q_proj"))];
+                    (got, want) = ((got + beside)?, (want + beside)?);
+                }
+                check("gradient", name, &got, &want, TOLERANCE);
             }
         }
         check("loss", &format!("at step {step}"), &got_loss, &Tensor::new(loss, &Device::Cpu)?, TOLERANCE);
@@ -75,7 +101,7 @@ fn compare(files: &ModelFiles, oracle: &Path, backend: &Backend) -> Result<()> {
     // steps' movement is compared as a whole, not at its worst element.
     let squares = |x: Tensor| Ok::<_, anyhow::Error>(f64::from(x.sqr()?.sum_all()?.to_scalar::<f32>()?));
     let (mut apart, mut moved) = (0.0, 0.0);
-    for (name, slot) in plan.slots() {
+    for (name, slot) in learned().filter(|(name, _)| !has_no_effect(name)) {
         let trained = &tensors[&format!("trained.{name}")];
         apart += squares((model.params().get(slot)? - trained)?)?;
         moved += squares((slot.view(&start)? - trained)?)?;
@@ -89,7 +115,7 @@ fn compare(files: &ModelFiles, oracle: &Path, backend: &Backend) -> Result<()> {
 
 #[test]
 fn tiny_models_equal_transformers() -> Result<()> {
-    for name in ["t5", "flan"] {
+    for name in TINY_MODELS {
         backends().iter().try_for_each(|backend| compare(&files(name), &fixture(name), backend))?;
     }
     Ok(())
@@ -98,7 +124,7 @@ fn tiny_models_equal_transformers() -> Result<()> {
 #[test]
 #[ignore = "needs the hub, and Python with transformers"]
 fn pretrained_models_equal_transformers() -> Result<()> {
-    for id in ["google-t5/t5-small", "google/flan-t5-small"] {
+    for id in ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"] {
         let oracle = tempfile::tempdir()?;
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/oracle/seq2seq.py");
         ensure!(
@@ -108,4 +134,39 @@ fn pretrained_models_equal_transformers() -> Result<()> {
         compare(&ModelFiles::open(id)?, oracle.path(), &cpu())?;
     }
     Ok(())
+}
+
+/// See tests/oracle/diverse_beams.py.
+fn compare_diverse_beams(from_hub: bool, backend: &Backend) -> Result<()> {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        model: String,
+        search: Changes,
+        inputs: Vec<Vec<u32>>,
+        outputs: Vec<Vec<Vec<u32>>>,
+    }
+    let mut cases: Vec<Case> = read_json(fixture("diverse_beams.json"))?;
+    cases.retain(|case| case.model.contains('/') == from_hub);
+    assert_eq!(cases.len(), 6);
+    for case in cases {
+        let model = load_backbone(
+            &if from_hub { ModelFiles::open(&case.model)? } else { files(&case.model) },
+            backend,
+        )?;
+        let source = model.source(&Tokens::new(&case.inputs))?;
+        let outputs = search(&model, &case.search)?.run(&model, &source, &vec![0; case.inputs.len()])?;
+        assert_eq!(outputs, case.outputs, "{} on {backend}: {:?}", case.model, case.search);
+    }
+    Ok(())
+}
+
+#[test]
+fn diverse_beams_of_tiny_models_equal_transformers() -> Result<()> {
+    backends().iter().try_for_each(|backend| compare_diverse_beams(false, backend))
+}
+
+#[test]
+#[ignore = "needs the hub"]
+fn diverse_beams_of_pretrained_models_equal_transformers() -> Result<()> {
+    compare_diverse_beams(true, &cpu())
 }

@@ -7,6 +7,21 @@ use candle_core::{Device, Tensor};
 use sal_data::ModelFiles;
 use sal_kernels::Backend;
 use sal_kernels::verify::relative_error;
+use sal_seq2seq::Model;
+use sal_seq2seq::layers::Positions;
+
+pub const TINY_MODELS: [&str; 5] = ["t5", "flan", "pegasus_x", "pegasus", "bart"];
+
+/// Whether training changes a weight. Pegasus's positions and the logits' bias are fixed.
+pub fn is_learned(model: &Model, name: &str) -> bool {
+    let fixed_positions = matches!(model.architecture().encoder.positions, Some(Positions::Stored(_)));
+    name != "final_logits_bias" && !(fixed_positions && name.contains("embed_positions"))
+}
+
+/// Softmax ignores what is added to all of a query's scores, so this bias's true gradient is zero.
+pub fn has_no_effect(name: &str) -> bool {
+    name.ends_with("k_proj.bias")
+}
 
 /// A tiny model's folder, made by tests/oracle/tiny_models.py.
 pub fn fixture(name: &str) -> PathBuf {
@@ -21,9 +36,14 @@ pub fn cpu() -> Backend {
     Backend::new(&Device::Cpu).expect("the CPU")
 }
 
-/// The fused kernels, and the reference ops that Metal runs.
-pub fn backends() -> [Backend; 2] {
-    [cpu(), Backend::reference(&Device::Cpu)]
+/// The fused kernels, the reference ops that Metal runs and, if they are built, CUDA's kernels in f32.
+pub fn backends() -> Vec<Backend> {
+    vec![
+        cpu(),
+        Backend::reference(&Device::Cpu),
+        #[cfg(feature = "cuda-emulation")]
+        Backend::emulated_cuda().with_precision(sal_kernels::Precision::F32).expect("f32"),
+    ]
 }
 
 /// Fails on NaN too. Returns the error.

@@ -29,7 +29,15 @@ PAIRS = [
     ("translate English to French: " + STORY, "Le vieux pont sur la rivière a été fermé lundi."),
 ]
 NEW_TOKENS = 30
-RATE, CLIP, STEPS = 1e-3, 0.25, 10
+# Each changes the model's own generation config.
+SEARCHES: list[dict[str, Any]] = [
+    {"num_beams": 1},
+    {"num_beams": 1, "no_repeat_ngram_size": 2, "min_length": 5},
+    {"num_beams": 4},
+    {"num_beams": 3, "length_penalty": 2.0, "early_stopping": "never", "num_return_sequences": 3},
+    {"num_beams": 4, "length_penalty": 0.5, "early_stopping": True, "no_repeat_ngram_size": 3, "min_length": 6},
+]
+RATE, CLIP, STEPS = 1e-4, 0.25, 10
 
 
 def pad(rows: list[list[int]], fill: int) -> Tensor:
@@ -37,12 +45,17 @@ def pad(rows: list[list[int]], fill: int) -> Tensor:
 
 
 def weights(model: Any, gradient: bool = False) -> dict[str, Tensor]:
-    """Each distinct parameter's value or gradient."""
-    return {name: (p.grad if gradient else p).detach().clone() for name, p in model.named_parameters()}
+    """Each distinct learned parameter's value or gradient."""
+    learned = ((name, p) for name, p in model.named_parameters() if p.grad is not None)
+    return {name: (p.grad if gradient else p).detach().clone() for name, p in learned}
 
 
 def expect(name: str, out: Path) -> None:
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32).eval()
+    if model.config.model_type == "pegasus":
+        # Its sinusoids are meant to be fixed, but from_pretrained makes them learnable.
+        for stack in (model.model.encoder, model.model.decoder):
+            stack.embed_positions.requires_grad_(False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     lines = [source for source, _ in PAIRS]
     inputs = [ids[:329] + ids[-1:] if len(ids) > 330 else ids for ids in tokenizer(lines).input_ids]
@@ -51,11 +64,14 @@ def expect(name: str, out: Path) -> None:
     ids, padded_labels = pad(inputs, -1), pad(labels, -100)
     batch = {"input_ids": ids.clamp(min=0), "attention_mask": ids >= 0, "labels": padded_labels}
 
-    lines += ["red cat", "blue sky sea boat moon", "apple"]
-    generated = [
-        model.generate(**tokenizer(line, return_tensors="pt"), max_new_tokens=NEW_TOKENS, num_beams=1, min_length=0)[0]
-        for line in lines
-    ]
+    lines = [line[:400] for line in lines] + ["red cat", "blue sky sea boat moon", "apple"]
+    searches = []
+    for search in SEARCHES:
+        search = search | {"max_new_tokens": NEW_TOKENS}
+        rows = [model.generate(**tokenizer(line, return_tensors="pt"), **search) for line in lines]
+        searches.append(
+            {"search": search, "texts": [tokenizer.batch_decode(r, skip_special_tokens=True) for r in rows]}
+        )
 
     tensors: dict[str, Tensor] = {}
     optimizer = torch.optim.Adam(model.parameters(), RATE)
@@ -81,8 +97,7 @@ def expect(name: str, out: Path) -> None:
         "losses": losses,
         "gradient_norms": norms,
         "lines": lines,
-        "new_tokens": NEW_TOKENS,
-        "greedy": tokenizer.batch_decode(generated, skip_special_tokens=True),
+        "searches": searches,
     }
     (out / "expected.json").write_text(json.dumps(facts) + "\n")
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import random
 import re
+import shutil
 import string
 from pathlib import Path
 from typing import Any
@@ -53,15 +54,40 @@ def main() -> None:
         "decoder_start_token_id": 0,
     }
     flan = t5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "num_decoder_layers": 1}
-    for name, settings in (("t5", t5), ("flan", flan)):
+    # The sources are several blocks long, and no multiple of the block.
+    shared: dict[str, float] = {"vocab_size": 160, "d_model": 16, "max_position_embeddings": 512, "init_std": 0.2}
+    shared |= {"encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": 24}
+    shared |= {"decoder_layers": 1, "decoder_attention_heads": 4, "decoder_ffn_dim": 20}
+    shared |= {"pad_token_id": 0, "eos_token_id": 1, "forced_eos_token_id": 1}
+    configs = {
+        "t5": transformers.T5Config(**t5),
+        "flan": transformers.T5Config(**flan),
+        "pegasus_x": transformers.PegasusXConfig(
+            **shared, num_global_tokens=3, block_size=14, activation_function="relu"
+        ),
+        "pegasus": transformers.PegasusConfig(**shared, scale_embedding=True),
+        "bart": transformers.BartConfig(**shared, bos_token_id=2, decoder_start_token_id=1),
+    }
+    for name, config in configs.items():
         random.seed(0)
         torch.manual_seed(0)
-        model = transformers.T5ForConditionalGeneration(transformers.T5Config(**settings)).eval()
+        model = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
         if name == "flan":
             model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.shared.weight) / 4)
+        if name == "pegasus":
+            for stack in (model.model.encoder, model.model.decoder):
+                stack.embed_positions.requires_grad_(False)
+        if name in ("pegasus", "bart"):
+            model.final_logits_bias.normal_(std=0.5)
         learn_to_copy(model, 3, [1])
+
+        # Between them, the models are saved in each layout that users have.
         out = ROOT / "tests/fixtures" / name
-        model.save_pretrained(out)
+        shutil.rmtree(out, ignore_errors=True)
+        model.save_pretrained(out, max_shard_size="40KB" if name == "bart" else "1GB")
+        if name == "pegasus_x":
+            (out / "model.safetensors").unlink()
+            torch.save(model.state_dict(), out / "pytorch_model.bin")
         tokenizer.save_pretrained(out)
         expect(str(out), out)
 

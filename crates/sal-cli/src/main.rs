@@ -6,9 +6,9 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{Common, bench, doctor, generate, score, vqa};
+use commands::{Common, bench, caption, doctor, generate, score, vqa};
 
-/// Train and run models that answer questions about text in images.
+/// Train and run models that answer questions about text in images, or caption figures.
 #[derive(Parser)]
 #[command(name = "sal", version)]
 struct Cli {
@@ -23,6 +23,9 @@ enum Command {
     /// Train SaL, or answer questions with it.
     #[command(subcommand)]
     Vqa(vqa::Command),
+    /// Train a figure captioner, or caption figures with it.
+    #[command(subcommand)]
+    Caption(caption::Command),
     /// Score a predictions file.
     #[command(subcommand)]
     Score(score::Command),
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
             (command.run(&common), "--batch-size, or tss.ocr_tokens")
         }
         Command::Vqa(command) => (command.run(&common), "tss.ocr_tokens"),
+        Command::Caption(command) => (command.run(&common), "--batch-size, or input.paragraph_tokens"),
         Command::Score(command) => (command.run(&common), ""),
         Command::Generate(command) => {
             (command.run(&common), "--max-new-tokens, or the length of the longest line")

@@ -47,6 +47,9 @@ impl Progress {
                 self.bar.set_message(format!("loss {mean:.3}, rate {rate:.1e}"));
                 self.advance(1);
             }
+            Event::Collapsed { step } => {
+                self.bar.suspend(|| eprintln!("step {step}: the outputs have collapsed; not saved"))
+            }
             Event::Validated { validation, best } => self.bar.suspend(|| {
                 let note = if best { " (best so far, saved)" } else { "" };
                 eprintln!("step {}: validation score {:.2}{note}", validation.step, validation.score);

@@ -99,19 +99,24 @@ pub fn repeatability(backend: &Backend) -> Result<Finding> {
     Ok(Finding { name: "repeatability", passed: differing == 0, detail })
 }
 
-/// Cached decoding's logits, with rows leaving the batch, against the CPU reference.
+/// Cached decoding's logits, with rows leaving the batch and branching as beams do, against the CPU reference.
 pub fn decoding(backend: &Backend) -> Result<Finding> {
     compare("decoding", backend, |backend| {
         let model = model(backend)?;
         let (mut decoding, mut rows, mut results) =
-            (Decoding::new(&model, &source(&model)?.1, 24)?, 5, Vec::new());
+            (Decoding::new(&model, &source(&model)?.1, 24, 2)?, 5, Vec::new());
         for step in 0..24 {
             let logits = decoding.step(tokens(Key::new(5).fold(step), &[rows]).ids().values())?;
             results.push((format!("the logits of step {step}"), logits.force_contiguous()?));
-            if step % 7 == 3 {
-                decoding.retain((0..rows).map(|row| row != 1));
-                rows -= 1;
-            }
+            let parents: &[usize] = match step {
+                3 => &[0, 2, 3, 4],
+                7 => &[0, 0, 1, 1, 2, 2, 3, 3],
+                9 | 10 => &[1, 1, 3, 2, 4, 4, 6, 7],
+                15 => &[0, 0, 4, 5, 7, 6],
+                _ => continue,
+            };
+            decoding.select(parents)?;
+            rows = parents.len() as u64;
         }
         Ok(results)
     })

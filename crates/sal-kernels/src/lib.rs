@@ -31,10 +31,10 @@
 
 pub mod activation;
 pub mod adam;
-pub mod argmax;
 pub mod attention;
 mod autograd;
 mod backend;
+pub mod bias;
 mod check;
 pub mod dropout;
 mod gpu;
@@ -45,6 +45,7 @@ pub mod norm;
 mod params;
 mod random;
 pub mod rows;
+pub mod top_k;
 pub mod verify;
 
 pub use autograd::track;

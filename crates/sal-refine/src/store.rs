@@ -115,7 +115,7 @@ pub fn read_refined(path: impl AsRef<Path>) -> Result<Refined> {
 /// Refines the items that have no result in `path` yet, appending each as it comes, and gives every item's
 /// text in order.
 ///
-/// `progress` gets the number of items done: first those found in the file, then once after each new one.
+/// `progress` is told how many more items are done: first those found in the file, then each new one.
 ///
 /// # Errors
 /// Before any work, and with the file unchanged: ids repeat; another run is writing the file; or it holds
@@ -156,7 +156,7 @@ pub fn refine_all(
         let line = Line { refiner: fingerprint.clone(), input: item.hash(), id: item.id.clone(), text };
         append(&mut file, &line).map_err(failed)?;
         refined.push(line)?;
-        progress(refined.len());
+        progress(1);
     }
     file.sync_all().map_err(failed)?;
     Ok(items.iter().map(|item| std::mem::take(&mut refined.lines[refined.index[item.id]].text)).collect())

@@ -1,8 +1,12 @@
 //! A network, described as data.
 
+use std::ops::RangeInclusive;
+
+use sal_data::{ModelFiles, read_json};
 use sal_kernels::{Plan, Slot};
 
-use crate::layers::{Linear, Stack};
+use crate::Result;
+use crate::layers::Stack;
 
 /// Everything about a model but its weights' values.
 #[derive(Clone, Debug)]
@@ -15,14 +19,47 @@ pub struct Architecture {
     pub encoder: Stack,
     /// Reads the target so far, and the encoder's output.
     pub decoder: Stack,
-    /// Gives the logits. Its weight may be the embedding.
-    pub head: Linear,
+    /// The weight that gives the logits, `[vocabulary, width]`. It may be the embedding.
+    pub head: Slot,
+    /// Added to the logits, and never trained: `[1, vocabulary]`.
+    pub logits_bias: Option<Slot>,
     /// The ids that decoding starts and ends with.
     pub tokens: SpecialTokens,
     /// The rates that the model was pretrained with.
     pub dropout: DropoutRates,
     /// The `config.json` to save beside the weights.
     pub config: serde_json::Value,
+    /// The `generation_config.json`, if there is one.
+    pub generation: Option<serde_json::Value>,
+}
+
+impl Architecture {
+    /// Keeps a checkpoint's own config files, to save them again as they are.
+    pub fn with_files(self, files: &ModelFiles) -> Result<Self> {
+        let generation = files.optional("generation_config.json")?.map(read_json).transpose()?;
+        Ok(Self { config: read_json(files.file("config.json")?)?, generation, ..self })
+    }
+}
+
+/// The `model_type` in a checkpoint's `config.json`, if it has one.
+pub fn model_type(files: &ModelFiles) -> Result<Option<String>> {
+    #[derive(serde::Deserialize)]
+    struct Config {
+        model_type: Option<String>,
+    }
+    Ok(read_json::<Config>(files.file("config.json")?)?.model_type)
+}
+
+/// For a backbone's config: says which field, if any, is outside its range.
+pub fn check_ranges<const N: usize>(
+    fields: [(&str, usize, RangeInclusive<usize>); N],
+) -> std::result::Result<(), String> {
+    match fields.into_iter().find(|(_, value, range)| !range.contains(value)) {
+        Some((field, value, range)) => {
+            Err(format!("has {field} {value}, which must be from {} to {}", range.start(), range.end()))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Token ids with a meaning to the decoder.
@@ -32,6 +69,8 @@ pub struct SpecialTokens {
     pub start: u32,
     /// Ends a sequence.
     pub end: u32,
+    /// A token whose embedding gets no gradient from being looked up: PyTorch's `padding_idx`.
+    pub frozen: Option<u32>,
 }
 
 /// The share of values dropped at each kind of site.

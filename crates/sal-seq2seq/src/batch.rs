@@ -10,6 +10,7 @@ use sal_kernels::rows::Indices;
 use sal_kernels::{Backend, Key};
 
 use crate::DropoutRates;
+use crate::search::Search;
 
 /// The most tokens in one sequence. Attention's time grows with the square of it.
 pub const MAX_SEQUENCE_TOKENS: usize = 32_768;
@@ -114,6 +115,12 @@ impl Noise {
         Ok(Places::new(self.examples.iter().copied().zip(lengths.iter().copied())))
     }
 
+    /// The places of the source's tokens, and then of `count` globals for each sequence.
+    pub(crate) fn places_with_globals(&self, lengths: &[usize], count: usize) -> Places {
+        let globals = self.examples.iter().map(|example| (!example, count));
+        Places::new(self.examples.iter().copied().zip(lengths.iter().copied()).chain(globals))
+    }
+
     /// Targets of one source are told apart by their order.
     pub(crate) fn target_places(&self, target: &Target) -> Places {
         let mut seen = vec![0u64; self.examples.len()];
@@ -149,8 +156,12 @@ pub(crate) fn check_lengths(what: &str, lengths: &[usize]) -> Result<()> {
 
 /// Groups the indices of sequences into batches for decoding, as large as keeps `backend` busy.
 /// Similar lengths go together, since they tend to finish together.
-pub fn batches_by_length(lengths: &[usize], backend: &Backend) -> Vec<Vec<usize>> {
-    if backend.device().is_cpu() { batches(lengths, 128, 8192) } else { batches(lengths, 512, 65_536) }
+pub fn batches_by_length(lengths: &[usize], search: &Search, backend: &Backend) -> Vec<Vec<usize>> {
+    let (rows, tokens) = if backend.device().is_cpu() { (192, 16_384) } else { (768, 65_536) };
+    // The caches hold each row's new tokens as well as the source's.
+    let written = search.rows_per_input().saturating_mul(search.max_new_tokens);
+    let costs: Vec<usize> = lengths.iter().map(|length| length.saturating_add(written)).collect();
+    batches(&costs, rows / search.rows_per_input().max(1), tokens)
 }
 
 /// A sequence longer than `most_tokens` is a batch of its own.

@@ -1,14 +1,19 @@
 //! Decoding a token at a time, with a key-value cache.
 
+use std::collections::HashSet;
+
 use candle_core::{Result, Tensor, bail};
 use sal_kernels::attention::{Codes, Inputs, Layout, Span};
 use sal_kernels::rows::Indices;
 use sal_kernels::{Replay, Varying};
 
-use crate::batch::{MAX_SEQUENCE_TOKENS, positions};
+use crate::batch::positions;
 use crate::layers::Core;
 use crate::model::cross_layout;
 use crate::{Model, Source};
+
+/// The most tokens that all rows together have room for.
+const MAX_CACHE_ROWS: usize = 1 << 20;
 
 /// The decoder's state for a batch of sequences being written, called rows.
 pub struct Decoding<'a> {
@@ -41,20 +46,27 @@ struct Step {
     /// Where each row's new keys and values go.
     newest: Indices,
     positions: Codes,
+    /// Their rows in a table of absolute positions.
+    position_rows: Option<Indices>,
     own: Layout,
     cross: Layout,
 }
 
 impl<'a> Decoding<'a> {
-    /// Encodes the source, and makes room for `capacity` steps of one row for each sequence.
-    pub fn new(model: &'a Model, source: &Source, capacity: usize) -> Result<Self> {
-        if !(1..=MAX_SEQUENCE_TOKENS).contains(&capacity) {
-            bail!("decoding takes 1 to {MAX_SEQUENCE_TOKENS} new tokens, not {capacity}");
+    /// Encodes the source, and starts one row for each sequence. There is room for `capacity` steps,
+    /// and for each sequence to branch into `branches` rows.
+    pub fn new(model: &'a Model, source: &Source, capacity: usize, branches: usize) -> Result<Self> {
+        let (params, limit) = (model.params(), model.architecture().decoder.max_tokens());
+        if !(1..=limit).contains(&capacity) {
+            bail!("this model writes 1 to {limit} new tokens, not {capacity}");
         }
-        let (params, slots) = (model.params(), source.lengths.len());
+        let slots = source.lengths.len().saturating_mul(branches.max(1));
+        if slots.saturating_mul(capacity) > MAX_CACHE_ROWS {
+            bail!("{slots} rows of {capacity} tokens are past the cache's limit of {MAX_CACHE_ROWS} tokens");
+        }
         let (memory, _) = model.encode(source, None, false)?;
         let caches = model.architecture().decoder.sublayers.iter().map(|sublayer| match &sublayer.core {
-            Core::SelfAttention => {
+            Core::SelfAttention | Core::BlockAttention { .. } => {
                 let width = sublayer.output.weight.shape()[1];
                 Tensor::zeros((slots * capacity, 2 * width), memory.dtype(), memory.device()).map(Some)
             }
@@ -66,7 +78,7 @@ impl<'a> Decoding<'a> {
             source_lengths: source.lengths.clone(),
             caches: caches.collect::<Result<_>>()?,
             cache_positions: positions(&vec![capacity; slots]),
-            rows: (0..slots).map(|slot| Row { source: slot, slot }).collect(),
+            rows: (0..source.lengths.len()).map(|slot| Row { source: slot, slot }).collect(),
             idle: Vec::new(),
             replay: None,
             capacity,
@@ -85,13 +97,14 @@ impl<'a> Decoding<'a> {
         }
         let step = self.plan(tokens)?;
         self.length += 1;
-        let inputs = [
+        let mut inputs = vec![
             Varying::Indices(&step.tokens),
             Varying::Indices(&step.newest),
             Varying::Codes(&step.positions),
             Varying::Layout(&step.own),
             Varying::Layout(&step.cross),
         ];
+        inputs.extend(step.position_rows.as_ref().map(Varying::Indices));
         if let Some((replay, logits)) = &mut self.replay
             && replay.run(&inputs)?
         {
@@ -102,13 +115,52 @@ impl<'a> Decoding<'a> {
         logits.narrow(0, 0, tokens.len())
     }
 
-    /// Drops the rows for which `keep` is false. Nothing is copied.
-    pub fn retain(&mut self, keep: impl IntoIterator<Item = bool>) {
-        let mut keep = keep.into_iter();
-        self.idle.extend(self.rows.extract_if(.., |_| keep.next() == Some(false)));
-        if self.replay.is_none() {
-            self.idle.clear();
+    /// Goes on with one row for each of `parents`, which are indices of the present rows. A row's first
+    /// child takes over its cache, and only further children copy it.
+    pub fn select(&mut self, parents: &[usize]) -> Result<()> {
+        let mut inherited = vec![false; self.rows.len()];
+        for &parent in parents {
+            let Some(inherited) = inherited.get_mut(parent) else {
+                bail!("there is no row {parent} to go on from")
+            };
+            *inherited = true;
         }
+        if self.replay.is_some() {
+            let live: HashSet<usize> = parents.iter().map(|&parent| self.rows[parent].source).collect();
+            self.idle.extend(self.rows.iter().filter(|row| !live.contains(&row.source)));
+        }
+        let mut held: HashSet<usize> = parents.iter().map(|&parent| self.rows[parent].slot).collect();
+        held.extend(self.idle.iter().map(|row| row.slot));
+        let mut free =
+            (0..self.cache_positions.values().len() / self.capacity).filter(|slot| !held.contains(slot));
+
+        let (mut rows, mut from, mut to) = (Vec::with_capacity(parents.len()), Vec::new(), Vec::new());
+        for &parent in parents {
+            let mut row = self.rows[parent];
+            if !std::mem::take(&mut inherited[parent]) {
+                let Some(slot) = free.next() else {
+                    bail!("decoding has no room for {} rows", parents.len())
+                };
+                let written =
+                    |slot: usize| (slot * self.capacity) as u32..(slot * self.capacity + self.length) as u32;
+                from.extend(written(row.slot));
+                to.extend(written(slot));
+                row.slot = slot;
+            }
+            rows.push(row);
+        }
+        self.rows = rows;
+        if from.is_empty() {
+            return Ok(());
+        }
+        let (backend, from, to) = (self.model.backend(), Indices::from_iter(from), Indices::from_iter(to));
+        for (sublayer, cache) in self.model.architecture().decoder.sublayers.iter().zip(&self.caches) {
+            if let Some(cache) = cache.as_ref().filter(|_| !matches!(sublayer.core, Core::CrossAttention(_)))
+            {
+                to.set(backend, cache, &from.gather(backend, cache)?)?;
+            }
+        }
+        Ok(())
     }
 
     fn plan(&self, tokens: &[u32]) -> Result<Step> {
@@ -117,10 +169,18 @@ impl<'a> Decoding<'a> {
         let spans =
             starts().enumerate().map(|(row, start)| Span::new(row..row + 1, start..start + self.length + 1));
         let sources: Vec<usize> = rows().map(|row| row.source).collect();
+        let positions = rows().map(|_| self.length as i32).collect();
         Ok(Step {
             tokens: tokens.iter().copied().chain(self.idle.iter().map(|_| 0)).collect(),
             newest: starts().map(|start| (start + self.length) as u32).collect(),
-            positions: rows().map(|_| self.length as i32).collect(),
+            position_rows: self
+                .model
+                .architecture()
+                .decoder
+                .positions
+                .as_ref()
+                .map(|table| table.rows(&positions)),
+            positions,
             own: Layout::new(spans.collect(), self.cache_positions.values().len(), false)?,
             cross: cross_layout(&self.source_lengths, &vec![1; sources.len()], &sources)?,
         })
@@ -131,11 +191,12 @@ impl<'a> Decoding<'a> {
         let decoder = &model.architecture().decoder;
         let own = decoder.self_attention(params, step.own.clone(), &step.positions, &self.cache_positions)?;
         let cross = decoder.attention(step.cross.clone());
-        let mut x = model.embed(&step.tokens)?;
+        let [mut x, _] =
+            decoder.start(params, &model.embed(&step.tokens)?, step.position_rows.as_ref(), self.capacity)?;
         for (sublayer, cache) in decoder.sublayers.iter().zip(&self.caches) {
             let core = |projected: Tensor| {
                 let (op, queries, keys_values) = match (&sublayer.core, cache) {
-                    (Core::SelfAttention, Some(cache)) => {
+                    (Core::SelfAttention | Core::BlockAttention { .. }, Some(cache)) => {
                         let fused = Inputs::Fused(projected);
                         step.newest.set(backend, cache, &fused.keys_values()?)?;
                         (&own, fused.queries()?, cache.clone())
@@ -148,8 +209,8 @@ impl<'a> Decoding<'a> {
                 };
                 Ok(op.forward(backend, &Inputs::Split { queries, keys_values })?.values)
             };
-            (x, ()) = sublayer.around(params, &x, None, |projected| Ok((core(projected)?, ())))?;
+            (x, _) = sublayer.around(params, &x, x.dim(0)?, None, core)?;
         }
-        model.architecture().head.precise(params, &decoder.finish(params, &x, None)?)
+        model.head(&decoder.finish(params, &x, None)?)
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use candle_core::{Result, Tensor, bail};
 use sal_kernels::attention::{Layout, Span};
 use sal_kernels::rows::Indices;
-use sal_kernels::{Backend, Grads, Key, Params};
+use sal_kernels::{Backend, Grads, Key, Params, bias, matmul};
 
 use crate::batch::{check_lengths, positions, ranges};
-use crate::layers::{Scope, Sites, StackTape};
+use crate::layers::{Linear, Scope, Sites, StackTape};
 use crate::{Architecture, Noise, Source, Target, Tokens};
 
 /// A trainable encoder-decoder. Clones share the weights.
@@ -85,7 +85,17 @@ impl Model {
 
     /// Adds the gradient of [`embed`](Self::embed)'s result to the embedding table's.
     pub fn embed_backward(&self, ids: &Indices, d_embeddings: &Tensor, grads: &mut Grads) -> Result<()> {
-        ids.add(self.backend(), &grads.get(&self.architecture.embedding)?, d_embeddings)
+        let (backend, table) = (self.backend(), grads.get(&self.architecture.embedding)?);
+        let Some(frozen) = self.architecture.tokens.frozen.filter(|frozen| ids.values().contains(frozen))
+        else {
+            return ids.add(backend, &table, d_embeddings);
+        };
+        let (rows, ids): (Vec<u32>, Vec<u32>) =
+            (0..).zip(ids.values()).filter(|(_, id)| **id != frozen).unzip();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        Indices::from_iter(ids).add(backend, &table, &Indices::from_iter(rows).gather(backend, d_embeddings)?)
     }
 
     /// A source of plain word embeddings.
@@ -105,14 +115,9 @@ impl Model {
         self.backend().run(|| {
             let (memory, encoder) = self.encode(source, noise, true)?;
             let sites = noise.map(|noise| {
-                let (places, source_places) =
-                    (noise.target_places(target), noise.source_places(&source.lengths)?);
-                Ok::<_, candle_core::Error>(Sites {
-                    key: noise.key.named("decoder"),
-                    rates: noise.rates,
-                    places,
-                    source_places,
-                })
+                let (key, tokens) = (noise.key.named("decoder"), noise.target_places(target));
+                let source = noise.source_places(&source.lengths);
+                source.map(|source| Sites { key, rates: noise.rates, rows: tokens.clone(), tokens, source })
             });
             let positions = positions(lengths);
             let scope = Scope {
@@ -122,13 +127,15 @@ impl Model {
                     &positions,
                     &positions,
                 )?,
+                positions,
+                blocks: None,
                 cross: Some((decoder.attention(cross), memory)),
                 sites: sites.transpose()?,
             };
             let decoder_inputs = target.shifted(self.architecture.tokens.start);
             let (hidden, decoder) =
                 decoder.forward(&self.params, &scope, &self.embed(&decoder_inputs)?, true)?;
-            let logits = self.architecture.head.precise(&self.params, &hidden)?;
+            let logits = self.head(&hidden)?;
             Ok((logits, Tape { encoder, decoder, decoder_inputs, hidden }))
         })
     }
@@ -138,12 +145,10 @@ impl Model {
     pub fn backward(&self, tape: Tape, d_logits: &Tensor, grads: &mut Grads) -> Result<SourceGrads> {
         let (Architecture { encoder, decoder, head, .. }, params) = (&*self.architecture, &self.params);
         self.backend().run(|| {
-            let d_output = head.backward(
-                params,
-                &tape.hidden,
-                &d_logits.detach().to_dtype(self.backend().dtype())?,
-                grads,
-            )?;
+            let (head, d_logits) =
+                (Linear::new(head.clone()), d_logits.detach().to_dtype(self.backend().dtype())?);
+            let d_output = head.input_gradient(params, &d_logits)?;
+            head.weight_gradients(params, &tape.hidden, &d_logits, grads)?;
             let (d_inputs, shared) = decoder.backward(params, tape.decoder, &d_output, grads)?;
             self.embed_backward(&tape.decoder_inputs, &d_inputs, grads)?;
             let Some((_, d_memory)) = shared.memory else {
@@ -152,6 +157,19 @@ impl Model {
             let (embeddings, mut shared) = encoder.backward(params, tape.encoder, &d_memory, grads)?;
             Ok(SourceGrads { embeddings, bias_table: shared.tables.pop() })
         })
+    }
+
+    /// The logits, in f32 at any precision.
+    pub(crate) fn head(&self, hidden: &Tensor) -> Result<Tensor> {
+        let logits = matmul::precise_product(
+            self.backend(),
+            hidden,
+            &self.params.operand(&self.architecture.head)?.t()?,
+        )?;
+        if let Some(slot) = &self.architecture.logits_bias {
+            bias::add(self.backend(), &logits, &self.params.get(slot)?.flatten_all()?)?;
+        }
+        Ok(logits)
     }
 
     pub(crate) fn encode(
@@ -167,24 +185,27 @@ impl Model {
         }
         self.params.refresh()?;
         let encoder = &self.architecture.encoder;
-        let positions = source.positions.clone().unwrap_or_else(|| positions(&source.lengths));
-        let mut own = encoder.self_attention(
-            &self.params,
-            Layout::within(&source.lengths, false)?,
-            &positions,
-            &positions,
-        )?;
+        let (lengths, blocks) = (&source.lengths, encoder.blocks.as_ref());
+        let positions = source.positions.clone().unwrap_or_else(|| positions(lengths));
+        if positions.values().len() != want[0] {
+            bail!("the source has {} positions for {} tokens", positions.values().len(), want[0]);
+        }
+        let layout =
+            blocks.map_or_else(|| Layout::within(lengths, false), |blocks| blocks.layout(lengths, false))?;
+        let mut own = encoder.self_attention(&self.params, layout, &positions, &positions)?;
         own.biases.extend(source.bias.clone());
         let sites = noise.map(|noise| {
-            let places = noise.source_places(&source.lengths)?;
-            Ok::<_, candle_core::Error>(Sites {
-                key: noise.key.named("encoder"),
-                rates: noise.rates,
-                source_places: places.clone(),
-                places,
+            let (key, rates) = (noise.key.named("encoder"), noise.rates);
+            noise.source_places(lengths).map(|tokens| {
+                let rows = blocks
+                    .map_or(tokens.clone(), |blocks| noise.places_with_globals(lengths, blocks.count()));
+                Sites { key, rates, rows, source: tokens.clone(), tokens }
             })
         });
-        let scope = Scope { own, cross: None, sites: sites.transpose()? };
+        let blocks =
+            blocks.map(|blocks| blocks.layout(lengths, true).map(|shifted| (lengths.len(), shifted)));
+        let scope =
+            Scope { positions, own, blocks: blocks.transpose()?, cross: None, sites: sites.transpose()? };
         encoder.forward(&self.params, &scope, &source.embeddings.detach().contiguous()?, record)
     }
 }

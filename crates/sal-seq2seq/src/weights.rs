@@ -1,52 +1,106 @@
-//! Weights in safetensors files.
+//! Reading and writing weight files.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
+use candle_core::pickle::PthTensors;
 use candle_core::safetensors::MmapedSafetensors;
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Context, DType, Device, Tensor};
 use safetensors::tensor::{Metadata, TensorInfo};
 use sal_data::{ModelFiles, write_atomic};
 use sal_kernels::Backend;
 
 use crate::{Architecture, Error, Model, Result};
 
-/// A model's weight files, memory-mapped.
+/// A model's weight files.
 pub struct WeightFiles {
     model: String,
-    tensors: MmapedSafetensors,
+    files: Vec<File>,
+    /// Each tensor's file and shape.
+    index: BTreeMap<String, (usize, Vec<usize>)>,
+}
+
+enum File {
+    Safetensors(MmapedSafetensors),
+    /// `pytorch_model.bin`. Its pickle is read as data, and nothing in it is run.
+    PyTorch(PthTensors),
+}
+
+impl File {
+    fn open(path: &Path) -> candle_core::Result<Self> {
+        if path.extension().is_some_and(|extension| extension == "bin") {
+            let advice = || format!("{} is not in the zip format of PyTorch 1.6 and later", path.display());
+            return PthTensors::new(path, None).with_context(advice).map(Self::PyTorch);
+        }
+        // SAFETY: a mapping is unsound only if the file is changed in place while it is read. Saving
+        // replaces a file by renaming, which leaves a mapping whole.
+        unsafe { MmapedSafetensors::new(path) }.map(Self::Safetensors)
+    }
+
+    fn shapes(&self) -> Vec<(String, Vec<usize>)> {
+        match self {
+            Self::Safetensors(file) => {
+                file.tensors().into_iter().map(|(name, view)| (name, view.shape().into())).collect()
+            }
+            Self::PyTorch(file) => file
+                .tensor_infos()
+                .iter()
+                .map(|(name, info)| (name.clone(), info.layout.dims().into()))
+                .collect(),
+        }
+    }
 }
 
 impl WeightFiles {
-    /// Opens `model.safetensors`, or its shards.
+    /// Opens `model.safetensors` or `pytorch_model.bin`, or the shards of either.
     pub fn open(files: &ModelFiles) -> Result<Self> {
-        let (model, paths) = (files.name().to_owned(), files.weights()?);
-        // SAFETY: a mapping is unsound only if the file is changed in place while it is read. Saving
-        // replaces a file by renaming, which leaves a mapping whole.
-        match unsafe { MmapedSafetensors::multi(&paths) } {
-            Ok(tensors) => Ok(Self { model, tensors }),
-            Err(source) => Err(Error::Weights { model, source }),
+        let mut weights = Self { model: files.name().to_owned(), files: Vec::new(), index: BTreeMap::new() };
+        for path in files.weights()? {
+            let file = File::open(&path).map_err(|source| weights.failed(source))?;
+            weights
+                .index
+                .extend(file.shapes().into_iter().map(|(name, shape)| (name, (weights.files.len(), shape))));
+            weights.files.push(file);
         }
+        Ok(weights)
     }
 
     /// The names of all the tensors.
-    pub fn names(&self) -> Vec<String> {
-        self.tensors.tensors().into_iter().map(|(name, _)| name).collect()
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.index.keys().map(String::as_str)
     }
 
     /// Whether there is a tensor of this name.
     pub fn contains(&self, name: &str) -> bool {
-        self.tensors.get(name).is_ok()
+        self.index.contains_key(name)
     }
 
-    /// Whether two tensors both exist and hold the same bytes.
-    pub fn same(&self, first: &str, second: &str) -> bool {
-        matches!((self.tensors.get(first), self.tensors.get(second)), (Ok(a), Ok(b)) if a.data() == b.data())
+    /// Whether there is a tensor `name` whose values are not those of `other`.
+    pub fn differs(&self, name: &str, other: &str) -> Result<bool> {
+        if !self.contains(name) || name == other {
+            return Ok(false);
+        }
+        // Tables that are trained apart differ nearly everywhere, so a thousand rows tell.
+        let sample = |name| -> Result<Vec<f32>> {
+            let table = self.get(name)?;
+            Ok(table.narrow(0, 0, table.dim(0)?.min(1000))?.flatten_all()?.to_dtype(DType::F32)?.to_vec1()?)
+        };
+        Ok(sample(name)? != sample(other)?)
     }
 
     /// One tensor, on the CPU.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        self.tensors.load(name, &Device::Cpu).map_err(|source| self.failed(source))
+        self.read(name).map_err(|source| self.failed(source))
+    }
+
+    fn read(&self, name: &str) -> candle_core::Result<Tensor> {
+        let tensor = match self.index.get(name).map(|(file, _)| &self.files[*file]) {
+            Some(File::Safetensors(file)) => Some(file.load(name, &Device::Cpu)?),
+            Some(File::PyTorch(file)) => file.get(name)?,
+            None => None,
+        };
+        tensor.ok_or_else(|| candle_core::Error::CannotFindTensor { path: name.into() })
     }
 
     /// Fills an architecture. `stored_as` gives the name in the files of each weight in its plan.
@@ -58,17 +112,16 @@ impl WeightFiles {
     ) -> Result<Model> {
         // Shapes are checked first, so that a wrong config cannot ask for more memory than the files hold.
         for (name, slot) in architecture.plan.slots() {
-            let stored = self.tensors.get(&stored_as(name)).map_err(|source| self.failed(source))?;
-            if stored.shape() != slot.shape() {
-                let problem = format!(
-                    "gives {name} the shape {:?}, but it is stored as {:?}",
-                    slot.shape(),
-                    stored.shape()
-                );
-                return Err(Error::Config { model: self.model.clone(), problem });
-            }
+            let problem = match self.index.get(&stored_as(name)) {
+                Some((_, shape)) if shape == slot.shape() => continue,
+                Some((_, shape)) => {
+                    format!("gives {name} the shape {:?}, but it is stored as {shape:?}", slot.shape())
+                }
+                None => format!("calls for {name}, which is not among the weights"),
+            };
+            return Err(Error::Config { model: self.model.clone(), problem });
         }
-        Model::new(architecture, backend, |name| self.tensors.load(&stored_as(name), &Device::Cpu))
+        Model::new(architecture, backend, |name| self.read(&stored_as(name)))
             .map_err(|source| self.failed(source))
     }
 
@@ -87,11 +140,16 @@ impl Model {
             .collect()
     }
 
-    /// Writes `config.json` and then `model.safetensors` to an existing folder, as transformers
+    /// Writes the config files and then `model.safetensors` to an existing folder, as transformers
     /// does. `extra` tensors go in the same file, so that one rename replaces all weights together.
     pub fn save(&self, dir: &Path, extra: Vec<(String, Tensor)>) -> Result<()> {
-        let config = &self.architecture().config;
-        write_atomic(dir.join("config.json"), |out| Ok(serde_json::to_writer_pretty(out, config)?))?;
+        let Architecture { config, generation, .. } = self.architecture();
+        for (name, value) in [("config.json", Some(config)), ("generation_config.json", generation.as_ref())]
+        {
+            if let Some(value) = value {
+                write_atomic(dir.join(name), |out| Ok(serde_json::to_writer_pretty(out, value)?))?;
+            }
+        }
         write_safetensors(&dir.join("model.safetensors"), &[self.named_weights()?, extra].concat())
     }
 }

@@ -32,8 +32,14 @@ impl T5Config {
             embedding,
             encoder,
             decoder,
-            head: Linear::new(head),
-            tokens: SpecialTokens { start: self.decoder_start_token_id, end: self.eos_token_id },
+            head,
+            logits_bias: None,
+            generation: None,
+            tokens: SpecialTokens {
+                start: self.decoder_start_token_id,
+                end: self.eos_token_id,
+                frozen: None,
+            },
             dropout: DropoutRates::all(self.dropout_rate),
             config: serde_json::to_value(self).map_err(|error| refuse(error.to_string()))?,
         })
@@ -74,11 +80,16 @@ impl Builder<'_> {
         let scaled = !encoder && config.scale_decoder_outputs.unwrap_or(config.tie_word_embeddings);
         Ok(Stack {
             output_scale: if scaled { (config.d_model as f32).sqrt().recip() } else { 1.0 },
+            input_scale: 1.0,
+            positions: None,
+            max_positions: None,
+            input_norm: None,
+            blocks: None,
             heads: config.num_heads,
             attention_scale: 1.0,
             relative_bias: Some(relative_bias),
             sublayers,
-            final_norm: self.norm(&format!("{name}.final_layer_norm")),
+            final_norm: Some(self.norm(&format!("{name}.final_layer_norm"))),
         })
     }
 
@@ -99,6 +110,7 @@ impl Builder<'_> {
         let (width, inner) = (self.config.d_model, self.config.num_heads * self.config.d_kv);
         let name = format!("{prefix}.{}", if cross { "EncDecAttention" } else { "SelfAttention" });
         SubLayer {
+            norm_last: false,
             norm: self.norm(&format!("{prefix}.layer_norm")),
             input: self.linear(&name, if cross { &["q"] } else { &["q", "k", "v"] }, inner, width),
             core: if cross {
@@ -114,6 +126,7 @@ impl Builder<'_> {
         let (width, inner, name) =
             (self.config.d_model, self.config.d_ff, format!("{prefix}.DenseReluDense"));
         SubLayer {
+            norm_last: false,
             norm: self.norm(&format!("{prefix}.layer_norm")),
             input: self.linear(
                 &name,

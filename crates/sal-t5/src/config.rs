@@ -87,7 +87,7 @@ impl T5Config {
     /// Checks the fields, and returns the activation that they name.
     pub(crate) fn check(&self) -> Result<Activation, String> {
         let buckets = self.relative_attention_num_buckets;
-        for (field, value, range) in [
+        sal_seq2seq::check_ranges([
             ("vocab_size", self.vocab_size, 1..=1 << 22),
             ("d_model", self.d_model, 1..=1 << 16),
             ("d_kv", self.d_kv, 1..=1 << 10),
@@ -107,15 +107,7 @@ impl T5Config {
                 0..=self.vocab_size.saturating_sub(1),
             ),
             ("eos_token_id", self.eos_token_id as usize, 0..=self.vocab_size.saturating_sub(1)),
-        ] {
-            if !range.contains(&value) {
-                return Err(format!(
-                    "has {field} {value}, which must be from {} to {}",
-                    range.start(),
-                    range.end()
-                ));
-            }
-        }
+        ])?;
         let gated = self.feed_forward_proj.strip_prefix("gated-");
         let function = match gated {
             // For historical reasons this one name means the tanh form.

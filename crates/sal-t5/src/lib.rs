@@ -8,8 +8,8 @@
 //! let files = ModelFiles::open("google-t5/t5-small")?; // or a folder
 //! let model = sal_t5::load(&files, &Backend::new(&Device::Cpu)?)?;
 //! let lines = ["translate English to German: The house is small."];
-//! let text = sal_seq2seq::generate_text(&model, &Tokenizer::load(&files)?, &lines, 20, |_| ())?;
-//! assert_eq!(text, ["Das Haus ist klein."]);
+//! let text = sal_seq2seq::generate_text(&model, &Tokenizer::load(&files)?, &lines, &Default::default(), |_| ())?;
+//! assert_eq!(text, [["Das Haus ist klein."]]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
@@ -23,4 +23,4 @@ mod config;
 mod load;
 
 pub use config::T5Config;
-pub use load::load;
+pub use load::{MODEL_TYPES, load};

@@ -2,22 +2,21 @@
 
 use sal_data::{ModelFiles, read_json};
 use sal_kernels::Backend;
-use sal_seq2seq::{Error, Model, Result, WeightFiles};
+use sal_seq2seq::{Error, Model, Result, WeightFiles, model_type};
 
 use crate::T5Config;
 use crate::architecture::{EMBEDDING, HEAD};
 
-/// Loads `config.json` and the safetensors weights of a hub model or a folder.
+/// The values of `model_type` that [`load`] takes.
+pub const MODEL_TYPES: [&str; 2] = ["t5", "mt5"];
+
+/// Loads the config and weights of a hub model or a folder.
 pub fn load(files: &ModelFiles, backend: &Backend) -> Result<Model> {
-    let path = files.file("config.json")?;
-    let original: serde_json::Value = read_json(&path)?;
-    if let Some(kind) = original.get("model_type").filter(|kind| *kind != "t5" && *kind != "mt5") {
-        return Err(Error::Config {
-            model: files.name().into(),
-            problem: format!("has model_type {kind}, not \"t5\""),
-        });
+    if let Some(kind) = model_type(files)?.filter(|kind| !MODEL_TYPES.contains(&kind.as_str())) {
+        let problem = format!("has model_type {kind:?}, not \"t5\"");
+        return Err(Error::Config { model: files.name().into(), problem });
     }
-    let mut config: T5Config = read_json(&path)?;
+    let mut config: T5Config = read_json(files.file("config.json")?)?;
     let weights = WeightFiles::open(files)?;
 
     // A tied table is stored once, under any one of its names.
@@ -26,9 +25,8 @@ pub fn load(files: &ModelFiles, backend: &Backend) -> Result<Model> {
     // transformers 5 writes `tie_word_embeddings: true` for every T5, and goes by the file: a head
     // that differs from the embedding is not tied.
     config.scale_decoder_outputs.get_or_insert(config.tie_word_embeddings);
-    config.tie_word_embeddings &= !weights.contains(HEAD) || weights.same(HEAD, embedding);
+    config.tie_word_embeddings = config.tie_word_embeddings && !weights.differs(HEAD, embedding)?;
 
-    let mut architecture = config.architecture_of(files.name())?;
-    architecture.config = original;
+    let architecture = config.architecture_of(files.name())?.with_files(files)?;
     weights.load(architecture, backend, |name| if name == EMBEDDING { embedding } else { name }.to_owned())
 }

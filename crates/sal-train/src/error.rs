@@ -19,6 +19,8 @@ pub enum TrainError {
         "step {step}: the {what} is {value}, not a finite number, so training stopped; try a lower learning rate"
     )]
     NotFinite { step: u64, what: &'static str, value: f64 },
+    #[error("the outputs had collapsed at every validation, so no model was kept; try another learning rate")]
+    Collapsed,
     #[error("step {step}: cannot {action}")]
     Task { step: u64, action: &'static str, source: TaskError },
     #[error(transparent)]

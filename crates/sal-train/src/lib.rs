@@ -17,8 +17,8 @@
 //!         self.0.add_gradients(&loss.backward()?)?;
 //!         Ok(loss)
 //!     }
-//!     fn validate(&mut self) -> Result<f64, TaskError> {
-//!         Ok(-f64::from((self.1.to_vec1::<f32>()?[0] - 3.0).abs()))
+//!     fn validate(&mut self) -> Result<Option<f64>, TaskError> {
+//!         Ok(Some(-f64::from((self.1.to_vec1::<f32>()?[0] - 3.0).abs())))
 //!     }
 //!     fn save(&mut self) -> Result<(), TaskError> { Ok(()) }
 //! }

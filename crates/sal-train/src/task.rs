@@ -17,8 +17,9 @@ pub trait Task {
     /// an f32 scalar on the device.
     fn accumulate(&mut self, batch: &Batch) -> Result<Tensor, TaskError>;
 
-    /// Scores the present weights. Higher is better.
-    fn validate(&mut self) -> Result<f64, TaskError>;
+    /// Scores the present weights; higher is better. `None` means that their outputs have collapsed,
+    /// and that they must not be kept whatever they would score.
+    fn validate(&mut self) -> Result<Option<f64>, TaskError>;
 
     /// Keeps the present weights, which are the best so far.
     fn save(&mut self) -> Result<(), TaskError>;

@@ -30,6 +30,11 @@ pub enum Event {
         /// Whether it is the best so far, and so was saved.
         best: bool,
     },
+    /// A validation found that the outputs have collapsed, so nothing was saved.
+    Collapsed {
+        /// The step that it followed.
+        step: u64,
+    },
 }
 
 /// A validation's result.
@@ -73,7 +78,11 @@ pub fn train(
             }
         }
         if validating {
-            let score = finite(step, "validation score", task.validate().map_err(failed("validate"))?)?;
+            let Some(score) = task.validate().map_err(failed("validate"))? else {
+                report(Event::Collapsed { step });
+                continue;
+            };
+            let score = finite(step, "validation score", score)?;
             let validation = Validation { step, score };
             if score >= best.score {
                 task.save().map_err(failed("save the model"))?;
@@ -82,7 +91,7 @@ pub fn train(
             report(Event::Validated { validation, best: best == validation });
         }
     }
-    Ok(best)
+    if best.step == 0 { Err(TrainError::Collapsed) } else { Ok(best) }
 }
 
 fn finite(step: u64, what: &'static str, value: f64) -> Result<f64> {

@@ -1,7 +1,5 @@
 //! The crate's one error type.
 
-use std::path::PathBuf;
-
 use sal_data::Id;
 
 /// A result whose error is a [`VqaError`].
@@ -18,16 +16,10 @@ pub enum VqaError {
     Question { id: Id, source: Box<dyn std::error::Error + Send + Sync> },
     #[error("there are no {0} questions")]
     NoQuestions(&'static str),
-    #[error("model {model:?} is not a trained SaL model: it has no sal.json")]
+    #[error("model {model:?} is not a trained SaL model; make one with `sal vqa train`")]
     NotTrained { model: String },
-    #[error("{path} has format version {found}, and this release reads up to {known}; upgrade sal")]
-    Format { path: PathBuf, found: u32, known: u32 },
     #[error("model {model:?} has no weight {name}, which the settings need")]
     MissingWeight { model: String, name: String },
-    #[error("{0} is not empty; choose a new folder, so that nothing is overwritten")]
-    FolderInUse(PathBuf),
-    #[error("cannot create the folder {path}")]
-    Folder { path: PathBuf, source: std::io::Error },
     #[error(transparent)]
     Data(#[from] sal_data::DataError),
     #[error(transparent)]

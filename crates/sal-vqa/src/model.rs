@@ -9,6 +9,7 @@ use sal_kernels::dropout::Dropout;
 use sal_kernels::rows::Indices;
 use sal_kernels::{Grads, Key};
 use sal_scp::ScpBias;
+use sal_seq2seq::search::Search;
 use sal_seq2seq::{Model, Noise, Source, SourceGrads, batches_by_length, search};
 use sal_train::{Parameter, Variables};
 use sal_tss::{Separation, Sequence, Sequencer};
@@ -111,10 +112,13 @@ impl Sal {
         progress: &mut dyn FnMut(usize),
     ) -> Result<Vec<String>> {
         let max_new_tokens = self.settings.answer.max_new_tokens;
-        let lengths: Vec<usize> =
-            examples.iter().map(|example| example.sequence.len() + max_new_tokens).collect();
+        let lengths: Vec<usize> = examples.iter().map(|example| example.sequence.len()).collect();
         let mut answers = vec![String::new(); examples.len()];
-        for batch in batches_by_length(&lengths, self.backbone.backend()) {
+        for batch in batches_by_length(
+            &lengths,
+            &Search { max_new_tokens, ..Search::default() },
+            self.backbone.backend(),
+        ) {
             let input = self.input(&batch.iter().map(|&index| &examples[index]).collect::<Vec<_>>(), None)?;
             for (&index, ids) in
                 batch.iter().zip(search::greedy(&self.backbone, &input.source, max_new_tokens)?)

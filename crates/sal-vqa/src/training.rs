@@ -8,12 +8,12 @@ use sal_data::Record;
 use sal_kernels::Grads;
 use sal_kernels::loss::{Loss, Targets};
 use sal_metrics::Benchmark;
-use sal_seq2seq::{DropoutRates, Noise, Target, Tokens};
+use sal_seq2seq::{DropoutRates, Noise, Target, Tokens, folder};
 use sal_train::{Batch, Event, Parameter, Task, TaskError, Validation, Visit};
 
 use crate::answers::Answers;
 use crate::example::Example;
-use crate::{Result, Sal, Summary, VqaError, folder};
+use crate::{Result, Sal, Summary, VqaError};
 
 /// A model with its tokenised training and validation questions.
 pub struct Training<'a> {
@@ -117,12 +117,12 @@ impl Task for Training<'_> {
         Ok(self.sal.backbone().backend().run(|| self.step(batch))?)
     }
 
-    fn validate(&mut self) -> std::result::Result<f64, TaskError> {
+    fn validate(&mut self) -> std::result::Result<Option<f64>, TaskError> {
         let (records, examples) = &self.validation;
         let answers = self.sal.answer_examples(examples, &mut |_| ())?;
         let pairs =
             answers.iter().zip(*records).map(|(answer, record)| (answer.as_str(), &record.answers[..]));
-        Ok(self.benchmark().score(pairs)?.accuracy)
+        Ok(Some(self.benchmark().score(pairs)?.accuracy))
     }
 
     fn save(&mut self) -> std::result::Result<(), TaskError> {

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use sal_cli::Progress;
-use sal_data::{
-    ModelFiles, Prediction, check_writable, read_ocr, read_records, require_answers, write_predictions,
-};
+use sal_data::{ModelFiles, Prediction, read_ocr, read_records, require_answers, write_predictions};
 use sal_vqa::{Sal, Settings, Training};
 
 use super::Common;
+use super::recipe::RunOptions;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Fine-tune a T5 as SaL, and keep the model that validates best.
+    /// Fine-tune a T5 as SaL, and keep the model that validates best. The defaults are the paper's 24000
+    /// steps of 36 at rate 2e-4.
     Train(Train),
     /// Answer questions, and write EvalAI's format in their order.
     Predict(Predict),
@@ -36,18 +36,8 @@ pub struct Train {
     /// A T5 by Hugging Face id or folder, or an earlier SaL model to go on from.
     #[arg(long, value_name = "ID_OR_DIR")]
     model: String,
-    /// A new or empty folder for the model.
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// Optimiser steps; warm-up and milestones scale with them [default: 24000].
-    #[arg(long, value_name = "N")]
-    steps: Option<u64>,
-    /// Questions in each step [default: 36].
-    #[arg(long, value_name = "N")]
-    batch_size: Option<usize>,
-    /// The learning rate [default: 2e-4].
-    #[arg(long, value_name = "X")]
-    lr: Option<f64>,
+    #[command(flatten)]
+    run: RunOptions,
 }
 
 #[derive(clap::Args)]
@@ -84,11 +74,7 @@ impl Train {
     /// `base` with the file, each `--set` and then the flags applied.
     fn settings(&self, common: &Common, base: Settings) -> Result<Settings> {
         let mut settings = common.overrides.apply(base)?;
-        let recipe = &mut settings.train;
-        recipe.steps = self.steps.unwrap_or(recipe.steps);
-        recipe.batch_size = self.batch_size.unwrap_or(recipe.batch_size);
-        recipe.learning_rate = self.lr.unwrap_or(recipe.learning_rate);
-        recipe.seed = common.seed.unwrap_or(recipe.seed);
+        self.run.apply(common, &mut settings.train);
         settings.check()?;
         Ok(settings)
     }
@@ -111,9 +97,9 @@ impl Train {
         eprintln!("train: {train}\nval: {val}");
 
         let mut progress = Progress::new("train", sal.settings().train.steps);
-        let best = training.run(&self.out, |event| progress.show(event))?;
+        let best = training.run(&self.run.out, |event| progress.show(event))?;
         drop(progress);
-        let out = self.out.display();
+        let out = self.run.out.display();
         Ok(writeln!(
             stdout(),
             "{benchmark} accuracy {:.2} at step {}; the model is in {out}",
@@ -125,7 +111,7 @@ impl Train {
 
 impl Predict {
     fn run(self, common: &Common) -> Result<()> {
-        check_writable(&self.out)?;
+        super::check_output(&self.out, self.ocr.iter().chain([&self.questions]))?;
         let files = ModelFiles::open(&self.model)?;
         let settings = Settings::stored(&files)?.map(|stored| common.overrides.apply(stored)).transpose()?;
         let records = read_records(&self.questions, Some(&read_ocr(&self.ocr)?))?;

@@ -3,15 +3,19 @@ use crate::{Desk, fixture};
 #[test]
 fn one_line_comes_out_for_each_that_goes_in() {
     let expected: serde_json::Value = sal_data::read_json(fixture("t5/expected.json")).unwrap();
-    let list = |key: &str| {
-        expected[key].as_array().unwrap().iter().map(|line| line.as_str().unwrap()).collect::<Vec<_>>()
-    };
+    let lines: Vec<String> = serde_json::from_value(expected["lines"].clone()).unwrap();
     let desk = Desk::new();
-    desk.write("lines.txt", format!("\u{feff}{}\r\n\r\n", list("lines").join("\r\n")));
-    let output = desk.succeeds("generate --model @t5 --input lines.txt --max-new-tokens 30");
-    let output: Vec<&str> = output.lines().collect();
-    assert_eq!(output.len(), list("lines").len() + 1);
-    assert_eq!(output[..output.len() - 1], list("greedy"));
+    desk.write("lines.txt", format!("\u{feff}{}\r\n\r\n", lines.join("\r\n")));
+    for case in expected["searches"].as_array().unwrap() {
+        let flag = |(option, value): (&String, &serde_json::Value)| {
+            format!(" --{} {}", option.replace('_', "-"), value.to_string().trim_matches('"'))
+        };
+        let flags: String = case["search"].as_object().unwrap().iter().map(flag).collect();
+        let output = desk.succeeds(&format!("generate --model @t5 --input lines.txt{flags}"));
+        let output: Vec<Vec<&str>> = output.lines().map(|line| line.split('\t').collect()).collect();
+        assert_eq!(output.len(), lines.len() + 1);
+        assert_eq!(serde_json::json!(output[..lines.len()]), case["texts"], "{flags}");
+    }
 
     desk.write("empty.txt", "");
     assert_eq!(desk.succeeds("generate --model @t5 --input empty.txt"), "");
@@ -25,6 +29,12 @@ fn bad_input_is_named() {
     desk.fails("generate --model @t5 --input lines.txt", &["lines.txt", "line 2", "32768"]);
     desk.fails("generate --model @t5 --input absent.txt", &["absent.txt"]);
     desk.fails("generate --model nobody/nothing --input short.txt", &["unknown model", "nobody/nothing"]);
-    desk.fails("generate --model @t5 --input short.txt --max-new-tokens 0", &["not 0"]);
+    desk.fails("generate --model @t5 --input short.txt --max-new-tokens 0", &["max_new_tokens"]);
+    desk.fails("generate --model @bart --input short.txt --max-new-tokens 600", &["512 new tokens"]);
+    desk.fails(
+        "generate --model @t5 --input short.txt --num-beams 4 --num-beam-groups 3",
+        &["num_beam_groups"],
+    );
+    desk.fails("generate --model @t5 --input short.txt --top-k 5", &["--do-sample"]);
     desk.fails("generate --model @t5 --input short.txt --set colour=red", &["colour"]);
 }

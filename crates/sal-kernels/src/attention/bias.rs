@@ -41,7 +41,8 @@ impl Codes {
         &self.0.words
     }
 
-    pub(super) fn largest(&self) -> usize {
+    /// The largest code, or 0 if no token has one.
+    pub fn largest(&self) -> usize {
         self.0.largest
     }
 

@@ -1,11 +1,11 @@
 // Every kernel, as one translation unit.
 #include "../activation/kernel.cuh"
 #include "../adam/kernel.cuh"
-#include "../argmax/kernel.cuh"
 #include "../attention/cuda/plain.cuh"
 #include "../attention/cuda/tensor_cores.cuh"
 #include "../dropout/kernel.cuh"
 #include "../loss/kernel.cuh"
 #include "../norm/kernel.cuh"
 #include "../rows/kernel.cuh"
+#include "../top_k/kernel.cuh"
 #include "sum_rows.cuh"

@@ -6,6 +6,7 @@ mod reference;
 
 use candle_core::{Result, Tensor, bail};
 
+pub(crate) use self::reference::log_softmax;
 use crate::backend::{Backend, Kind};
 use crate::check;
 

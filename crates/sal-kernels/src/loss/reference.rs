@@ -15,7 +15,7 @@ fn dense(loss: Loss, logits: &Tensor, targets: &Targets) -> Result<Tensor> {
     (&scores * f64::from(1.0 - smoothing))?.broadcast_add(&(scores.mean_keepdim(1)? * f64::from(smoothing))?)
 }
 
-fn log_softmax(logits: &Tensor) -> Result<Tensor> {
+pub(crate) fn log_softmax(logits: &Tensor) -> Result<Tensor> {
     let shifted = logits.broadcast_sub(&logits.max_keepdim(1)?)?;
     shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(1)?.log()?)
 }

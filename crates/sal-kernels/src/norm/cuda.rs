@@ -25,8 +25,8 @@ fn launch<'a>(
         .value(norm.epsilon))
 }
 
-pub(super) fn forward(gpu: &Gpu, norm: &Norm, x: &Tensor) -> Result<Tensor> {
-    let y = gpu.empty(x.shape(), gpu.dtype)?;
+pub(super) fn forward(gpu: &Gpu, norm: &Norm, x: &Tensor, dtype: DType) -> Result<Tensor> {
+    let y = gpu.empty(x.shape(), dtype)?;
     launch(gpu, "norm_forward", norm, x, [None, None, Some(&y), None, None])?.warp_per_row(x.dim(0)?)?;
     Ok(y)
 }

@@ -4,7 +4,7 @@ mod cpu;
 mod cuda;
 mod reference;
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::{DType, Result, Tensor, bail};
 
 use crate::backend::{Backend, Kind};
 use crate::check;
@@ -34,10 +34,19 @@ pub struct NormGrads {
 impl Norm {
     /// Normalises `x`, `[tokens, width]`, into the backend's dtype.
     pub fn forward(&self, backend: &Backend, x: &Tensor) -> Result<Tensor> {
+        self.forward_as(backend, x, backend.dtype())
+    }
+
+    /// [`forward`](Self::forward) with an f32 result in any precision, for the residual stream.
+    pub fn precise(&self, backend: &Backend, x: &Tensor) -> Result<Tensor> {
+        self.forward_as(backend, x, DType::F32)
+    }
+
+    fn forward_as(&self, backend: &Backend, x: &Tensor, dtype: DType) -> Result<Tensor> {
         self.check(x)?;
         match &backend.kind {
             Kind::Cpu(isa) => cpu::forward(*isa, self, x),
-            Kind::Cuda(gpu) => cuda::forward(gpu, self, x),
+            Kind::Cuda(gpu) => cuda::forward(gpu, self, x, dtype),
             Kind::Reference => reference::forward(self, &x.detach()),
         }
     }

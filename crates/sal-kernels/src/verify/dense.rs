@@ -1,6 +1,6 @@
 //! Cases for every op but attention.
 
-use candle_core::{DType, Result, Tensor};
+use candle_core::{Result, Tensor};
 
 use super::Checker;
 use crate::activation::{Activation, Function};
@@ -194,20 +194,47 @@ pub(super) fn rows(checker: &mut Checker) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn argmax(checker: &mut Checker) -> Result<()> {
-    for (rows, vocabulary) in SHAPES.into_iter().chain([(3, 32_128)]) {
-        checker.case(&format!("{rows} x {vocabulary}"), |backend, draw| {
-            // Rounding makes ties.
-            let logits = (draw.normal(&[rows, vocabulary], 2.0)? - 30.0)?.round()?;
-            let best = crate::argmax::argmax(backend, &logits)?;
-            let poisoned = Tensor::cat(&[&logits, &Tensor::full(f32::NAN, (rows, 1), logits.device())?], 1)?;
-            let refused = crate::argmax::argmax(backend, &poisoned.contiguous()?)?;
-            // Scaled so that being one column out is far beyond any tolerance.
-            let digits =
-                |x: Tensor| x.to_vec1::<u32>().map(|x| x.into_iter().flat_map(|x| [x % 7, x % 11, x % 13]));
-            let digits = |x| Tensor::from_iter(digits(x)?, logits.device())?.to_dtype(DType::F32);
-            Ok(vec![("best", digits(best)?), ("refused", digits(refused)?)])
+pub(super) fn bias(checker: &mut Checker) -> Result<()> {
+    for (tokens, width) in SHAPES {
+        checker.case(&format!("{tokens} x {width}"), |backend, draw| {
+            let (x, bias) = (draw.operand(&[tokens, width], 1.0)?, draw.normal(&[width], 1.0)?);
+            crate::bias::backward(backend, &x, &bias)?;
+            crate::bias::add(backend, &x, &bias)?;
+            Ok(vec![("gradient", bias), ("sum", x)])
         })?;
+    }
+    Ok(())
+}
+
+pub(super) fn top_k(checker: &mut Checker) -> Result<()> {
+    for (rows, vocabulary) in SHAPES.into_iter().chain([(3, 32_128)]) {
+        for count in [1, 9, 200] {
+            checker.case(&format!("{count} of {rows} x {vocabulary}"), |backend, draw| {
+                // Rounding makes ties.
+                let logits = (draw.normal(&[rows, vocabulary], 2.0)? - 30.0)?.round()?;
+                let choices = crate::top_k::top_k(backend, &logits, count)?.concat();
+                let refused = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY].map(|poison| {
+                    let logits =
+                        Tensor::cat(&[&logits, &Tensor::full(poison, (rows, 1), logits.device())?], 1)?
+                            .contiguous()?;
+                    Ok(f32::from(u8::from(crate::top_k::top_k(backend, &logits, count).is_err())))
+                });
+                // As remainders, so that being one column out is far beyond any tolerance.
+                let tokens =
+                    choices.iter().flat_map(|choice| [7, 11, 13].map(|base| (choice.token % base) as f32));
+                Ok(vec![
+                    ("tokens", Tensor::from_iter(tokens, logits.device())?),
+                    (
+                        "log-probabilities",
+                        Tensor::from_iter(choices.iter().map(|choice| choice.log_prob), logits.device())?,
+                    ),
+                    (
+                        "refusals",
+                        Tensor::new(refused.into_iter().collect::<Result<Vec<f32>>>()?, logits.device())?,
+                    ),
+                ])
+            })?;
+        }
     }
     Ok(())
 }

@@ -81,7 +81,7 @@ pub fn tolerance(backend: &Backend) -> f64 {
 /// Checks every op, one as each item is asked for.
 pub fn all(backend: &Backend) -> impl Iterator<Item = Result<Report>> {
     type Cases = fn(&mut Checker) -> Result<()>;
-    let ops: [(&str, Cases); 9] = [
+    let ops: [(&str, Cases); 10] = [
         ("matmul", dense::matmul),
         ("norm", dense::norm),
         ("dropout", dense::dropout),
@@ -89,7 +89,8 @@ pub fn all(backend: &Backend) -> impl Iterator<Item = Result<Report>> {
         ("loss", dense::loss),
         ("adam", dense::adam),
         ("rows", dense::rows),
-        ("argmax", dense::argmax),
+        ("bias", dense::bias),
+        ("top-k", dense::top_k),
         ("attention", attention::cases),
     ];
     ops.into_iter().map(move |(op, cases)| {

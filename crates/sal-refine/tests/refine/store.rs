@@ -79,7 +79,7 @@ fn a_failed_run_keeps_its_results_and_the_next_goes_on() {
     let texts =
         refine_all(&Limited(2.into()), &[third, first, second], &setup.path, |done| counts.push(done));
     assert_eq!(texts.unwrap(), [TEXTS[2], TEXTS[0], TEXTS[1]]);
-    assert_eq!(counts, [1, 2, 3]);
+    assert_eq!(counts, [1, 1, 1]);
 }
 
 #[test]

@@ -1,40 +1,29 @@
 //! A linear layer.
 
 use candle_core::{Result, Tensor};
-use sal_kernels::{Grads, Params, Slot, matmul};
+use sal_kernels::{Grads, Params, Slot, bias, matmul};
 
-/// `x * weight^T`.
+/// `x * weight^T + bias`.
 #[derive(Clone, Debug)]
 pub struct Linear {
     /// `[outputs, inputs]`.
     pub weight: Slot,
+    /// `[outputs]`.
+    pub bias: Option<Slot>,
 }
 
 impl Linear {
     /// With no bias.
     pub fn new(weight: Slot) -> Self {
-        Self { weight }
+        Self { weight, bias: None }
     }
 
     pub(crate) fn forward(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
-        matmul::product(params.backend(), x, &params.operand(&self.weight)?.t()?)
-    }
-
-    /// With an f32 result in any precision.
-    pub(crate) fn precise(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
-        matmul::precise_product(params.backend(), x, &params.operand(&self.weight)?.t()?)
-    }
-
-    /// Returns the gradient of `x`.
-    pub(crate) fn backward(
-        &self,
-        params: &Params,
-        x: &Tensor,
-        dy: &Tensor,
-        grads: &mut Grads,
-    ) -> Result<Tensor> {
-        self.weight_gradients(params, x, dy, grads)?;
-        self.input_gradient(params, dy)
+        let y = matmul::product(params.backend(), x, &params.operand(&self.weight)?.t()?)?;
+        if let Some(slot) = &self.bias {
+            bias::add(params.backend(), &y, &params.get(slot)?)?;
+        }
+        Ok(y)
     }
 
     pub(crate) fn input_gradient(&self, params: &Params, dy: &Tensor) -> Result<Tensor> {
@@ -52,6 +41,9 @@ impl Linear {
         dy: &Tensor,
         grads: &mut Grads,
     ) -> Result<()> {
+        if let Some(slot) = &self.bias {
+            bias::backward(params.backend(), dy, &grads.get(slot)?)?;
+        }
         matmul::accumulate(params.backend(), &grads.get(&self.weight)?, &dy.t()?, x)
     }
 }

@@ -1,13 +1,19 @@
 //! The parts of an [`Architecture`](crate::Architecture). They hold the slots of their weights, and
 //! each has a forward pass that returns what its backward pass needs.
 
+mod blocks;
 mod linear;
 mod norm;
+mod positions;
+mod scope;
 mod stack;
 mod sublayer;
 
+pub use blocks::Blocks;
 pub use linear::Linear;
 pub use norm::Norm;
+pub use positions::{Positions, Sinusoids};
+pub(crate) use scope::{Scope, Sites};
 pub use stack::{RelativeBias, Stack};
-pub(crate) use stack::{Scope, Sites, StackGrads, StackTape};
+pub(crate) use stack::{StackGrads, StackTape};
 pub use sublayer::{Core, SubLayer};

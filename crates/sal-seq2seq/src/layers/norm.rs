@@ -25,6 +25,11 @@ impl Norm {
         self.op(params)?.forward(params.backend(), x)
     }
 
+    /// With an f32 result in any precision.
+    pub(crate) fn precise(&self, params: &Params, x: &Tensor) -> Result<Tensor> {
+        self.op(params)?.precise(params.backend(), x)
+    }
+
     /// Returns the gradient of `x`, plus `d_residual`.
     pub(crate) fn backward(
         &self,

@@ -2,16 +2,26 @@
 
 use candle_core::{DType, Result, Tensor, bail};
 use sal_kernels::attention::{Attention, Bias, Buckets, Codes, Layout};
-use sal_kernels::dropout::{self, Dropout, Places};
-use sal_kernels::{Grads, Key, Params, Slot};
+use sal_kernels::dropout::{self, Dropout};
+use sal_kernels::rows::Indices;
+use sal_kernels::{Grads, Params, Slot};
 
 use super::sublayer::Saved;
-use super::{Norm, SubLayer};
-use crate::DropoutRates;
+use super::{Blocks, Norm, Positions, Scope, SubLayer};
 
-/// An encoder or a decoder.
+/// An encoder or a decoder. Its fields are in the order they apply.
 #[derive(Clone, Debug)]
 pub struct Stack {
+    /// Multiplies the input.
+    pub input_scale: f32,
+    /// Added to the input.
+    pub positions: Option<Positions>,
+    /// The most positions, where they are absolute.
+    pub max_positions: Option<usize>,
+    /// Applied before the input's dropout.
+    pub input_norm: Option<Norm>,
+    /// Limits an encoder's self-attention to blocks and global tokens.
+    pub blocks: Option<Blocks>,
     /// The attention heads in each sub-layer.
     pub heads: usize,
     /// Multiplies the products of queries and keys.
@@ -20,8 +30,8 @@ pub struct Stack {
     pub relative_bias: Option<RelativeBias>,
     /// In the order they run.
     pub sublayers: Vec<SubLayer>,
-    /// Applied last.
-    pub final_norm: Norm,
+    /// Applied after them.
+    pub final_norm: Option<Norm>,
     /// Multiplies the output.
     pub output_scale: f32,
 }
@@ -35,60 +45,13 @@ pub struct RelativeBias {
     pub buckets: Buckets,
 }
 
-/// What a stack's sub-layers share in one pass.
-pub(crate) struct Scope {
-    pub own: Attention,
-    /// Cross-attention, and the encoder's output.
-    pub cross: Option<(Attention, Tensor)>,
-    pub sites: Option<Sites>,
-}
-
-/// What decides a stack's dropout masks.
-pub(crate) struct Sites {
-    pub key: Key,
-    pub rates: DropoutRates,
-    pub places: Places,
-    pub source_places: Places,
-}
-
-impl Scope {
-    pub fn dropout(
-        &self,
-        index: usize,
-        site: &str,
-        rate: impl Fn(&DropoutRates) -> f32,
-    ) -> Result<Option<Dropout>> {
-        let Some(sites) = &self.sites else { return Ok(None) };
-        Dropout::new(rate(&sites.rates), sites.key.fold(index as u64).named(site), &sites.places)
-    }
-
-    fn with_dropout(
-        &self,
-        op: &Attention,
-        index: usize,
-        keys: impl Fn(&Sites) -> &Places,
-    ) -> Result<Attention> {
-        let keys = self.sites.as_ref().map(|sites| keys(sites).clone());
-        Ok(Attention {
-            dropout: self.dropout(index, "core", |rates| rates.attention)?.zip(keys),
-            ..op.clone()
-        })
-    }
-
-    pub fn self_attention(&self, index: usize) -> Result<Attention> {
-        self.with_dropout(&self.own, index, |sites| &sites.places)
-    }
-
-    pub fn cross_attention(&self, index: usize) -> Result<(Attention, &Tensor)> {
-        let Some((op, memory)) = &self.cross else { bail!("an encoder cannot have cross-attention") };
-        Ok((self.with_dropout(op, index, |sites| &sites.source_places)?, memory))
-    }
-}
-
 pub(crate) struct StackTape {
-    sublayers: Vec<Saved>,
-    /// The final norm's input.
+    position_rows: Option<Indices>,
+    /// The input norm's input, and the final norm's.
+    first: Tensor,
     last: Tensor,
+    global_rows: Option<Indices>,
+    sublayers: Vec<Saved>,
     memory: Option<Tensor>,
     /// At the input and at the output.
     dropouts: [Option<Dropout>; 2],
@@ -115,6 +78,11 @@ impl StackGrads {
 }
 
 impl Stack {
+    /// The most tokens in one of its sequences.
+    pub fn max_tokens(&self) -> usize {
+        self.max_positions.unwrap_or(usize::MAX).min(crate::MAX_SEQUENCE_TOKENS)
+    }
+
     /// Attention with no bias.
     pub(crate) fn attention(&self, layout: Layout) -> Attention {
         Attention { scale: self.attention_scale, ..Attention::new(layout, self.heads) }
@@ -141,6 +109,28 @@ impl Stack {
         Ok(op)
     }
 
+    /// The first sub-layer's input, before dropout, and the input norm's. `rows` are the rows of the
+    /// position table, for positions below `bound`.
+    pub(crate) fn start(
+        &self,
+        params: &Params,
+        x: &Tensor,
+        rows: Option<&Indices>,
+        bound: usize,
+    ) -> Result<[Tensor; 2]> {
+        let mut x = dropout::apply(params.backend(), x, None, self.input_scale, DType::F32)?;
+        if let Some((positions, rows)) = self.positions.as_ref().zip(rows) {
+            x = dropout::add(params.backend(), &positions.embed(params, rows, bound)?, &x, None)?;
+        }
+        Ok([self.input_norm.as_ref().map_or(Ok(x.clone()), |norm| norm.precise(params, &x))?, x])
+    }
+
+    /// The stack's output, from its last sub-layer's.
+    pub(crate) fn finish(&self, params: &Params, x: &Tensor, dropout: Option<&Dropout>) -> Result<Tensor> {
+        let x = self.final_norm.as_ref().map_or(Ok(x.clone()), |norm| norm.forward(params, x))?;
+        dropout::apply(params.backend(), &x, dropout, self.output_scale, params.backend().dtype())
+    }
+
     /// Without `record`, each sub-layer's tensors are freed at once, and the tape is of no use.
     pub(crate) fn forward(
         &self,
@@ -149,33 +139,30 @@ impl Stack {
         x: &Tensor,
         record: bool,
     ) -> Result<(Tensor, StackTape)> {
-        let backend = params.backend();
-        let dropouts = [
-            scope.dropout(0, "input", |rates| rates.residual)?,
-            scope.dropout(0, "output", |rates| rates.output)?,
-        ];
-        let mut x = dropout::apply(backend, x, dropouts[0].as_ref(), 1.0, DType::F32)?;
+        let (backend, dropouts) = (params.backend(), scope.outer_dropouts()?);
+        let bound = scope.positions.largest() + 1;
+        if self.positions.is_some() && bound > self.max_tokens() {
+            bail!("position {} is past the model's {} positions", bound - 1, self.max_tokens());
+        }
+        let position_rows = self.positions.as_ref().map(|positions| positions.rows(&scope.positions));
+        let [x, first] = self.start(params, x, position_rows.as_ref(), bound)?;
+        let mut x = dropout::apply(backend, &x, dropouts[0].as_ref(), 1.0, DType::F32)?;
+        let mut global_rows = None;
+        if let Some((blocks, (sequences, _))) = self.blocks.as_ref().zip(scope.blocks.as_ref()) {
+            let rows = global_rows.insert(blocks.rows(*sequences));
+            x = Tensor::cat(&[x, rows.gather(backend, &params.get(&blocks.globals)?)?], 0)?;
+        }
+
         let mut sublayers = Vec::new();
         for (index, sublayer) in self.sublayers.iter().enumerate() {
             let (y, saved) = sublayer.forward(params, scope, index, x)?;
             sublayers.extend(record.then_some(saved));
             x = y;
         }
-        let y = self.finish(params, &x, dropouts[1].as_ref())?;
+        let last = x.narrow(0, 0, scope.tokens())?;
+        let y = self.finish(params, &last, dropouts[1].as_ref())?;
         let memory = scope.cross.as_ref().map(|(_, memory)| memory.clone());
-        Ok((y, StackTape { sublayers, last: x, memory, dropouts }))
-    }
-
-    /// The stack's output, from its last sub-layer's.
-    pub(crate) fn finish(&self, params: &Params, x: &Tensor, dropout: Option<&Dropout>) -> Result<Tensor> {
-        let backend = params.backend();
-        dropout::apply(
-            backend,
-            &self.final_norm.forward(params, x)?,
-            dropout,
-            self.output_scale,
-            backend.dtype(),
-        )
+        Ok((y, StackTape { position_rows, first, last, global_rows, sublayers, memory, dropouts }))
     }
 
     /// Returns the gradient of the input, and those that the sub-layers share.
@@ -191,14 +178,29 @@ impl Stack {
         let memory = tape.memory.map(|memory| zeros(&memory).map(|zeros| (memory, zeros))).transpose()?;
         let mut shared = StackGrads { tables: Vec::new(), memory };
 
-        let dy = dropout::apply(backend, dy, tape.dropouts[1].as_ref(), self.output_scale, dy.dtype())?;
-        let mut dx = self.final_norm.backward(params, &tape.last, &dy, None, grads)?;
+        let mut dx = dropout::apply(backend, dy, tape.dropouts[1].as_ref(), self.output_scale, DType::F32)?;
+        if let Some(norm) = &self.final_norm {
+            dx = norm.backward(params, &tape.last, &dx, None, grads)?;
+        }
+        let (tokens, globals) = (dx.dim(0)?, tape.global_rows.as_ref().map_or(0, |rows| rows.values().len()));
+        dx = dx.pad_with_zeros(0, 0, globals)?;
         for (sublayer, saved) in self.sublayers.iter().zip(tape.sublayers).rev() {
             dx = sublayer.backward(params, saved, &dx, grads, &mut shared)?;
         }
         if let (Some(bias), false) = (&self.relative_bias, shared.tables.is_empty()) {
             grads.add(&bias.table, &shared.tables.remove(0))?;
         }
-        Ok((dropout::apply(backend, &dx, tape.dropouts[0].as_ref(), 1.0, DType::F32)?, shared))
+        if let Some((blocks, rows)) = self.blocks.as_ref().zip(tape.global_rows) {
+            rows.add(backend, &grads.get(&blocks.globals)?, &dx.narrow(0, tokens, globals)?)?;
+        }
+
+        dx = dropout::apply(backend, &dx.narrow(0, 0, tokens)?, tape.dropouts[0].as_ref(), 1.0, DType::F32)?;
+        if let Some(norm) = &self.input_norm {
+            dx = norm.backward(params, &tape.first, &dx, None, grads)?;
+        }
+        if let Some((positions, rows)) = self.positions.as_ref().zip(tape.position_rows) {
+            positions.backward(params, &rows, &dx, grads)?;
+        }
+        Ok((dropout::apply(backend, &dx, None, self.input_scale, DType::F32)?, shared))
     }
 }

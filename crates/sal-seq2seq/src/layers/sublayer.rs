@@ -1,5 +1,7 @@
 //! One residual step of a stack.
 
+use std::ops::Range;
+
 use candle_core::{Result, Tensor, bail};
 use sal_kernels::activation::Activation;
 use sal_kernels::attention::{Attention, Inputs, Output};
@@ -8,11 +10,13 @@ use sal_kernels::{Grads, Params};
 
 use super::{Linear, Norm, Scope, StackGrads};
 
-/// `x + dropout(output(core(input(norm(x)))))`.
+/// `x + dropout(output(core(input(x))))`, with a norm before `input` or around it all.
 #[derive(Clone, Debug)]
 pub struct SubLayer {
-    /// Applied first.
+    /// The norm.
     pub norm: Norm,
+    /// Whether the norm comes last, as in BART, and not first.
+    pub norm_last: bool,
     /// Gives the core its input.
     pub input: Linear,
     /// What happens between the two linear layers.
@@ -26,6 +30,13 @@ pub struct SubLayer {
 pub enum Core {
     /// The input layer gives queries, keys and values.
     SelfAttention,
+    /// Self-attention within the stack's [`Blocks`](super::Blocks).
+    BlockAttention {
+        /// Takes the place of the sub-layer's norm, for the global tokens.
+        global_norm: Norm,
+        /// Whether the blocks' edges move by half a block.
+        shifted: bool,
+    },
     /// The input layer gives queries, and this one gives keys and values from the encoder's output.
     CrossAttention(Linear),
     /// A feed-forward layer's activation.
@@ -36,8 +47,12 @@ pub enum Core {
 /// again than to keep.
 pub(crate) struct Saved {
     x: Tensor,
+    /// The rows that are not globals.
+    tokens: usize,
     core: SavedCore,
     dropout: Option<Dropout>,
+    /// The input of a norm that comes last.
+    sum: Option<Tensor>,
 }
 
 enum SavedCore {
@@ -46,17 +61,45 @@ enum SavedCore {
 }
 
 impl SubLayer {
-    /// Runs the layers around `core`, which gets the input layer's output.
-    pub(crate) fn around<T>(
+    /// Runs `apply` with each norm and the rows that it covers, and joins the results.
+    fn by_norm(
+        &self,
+        rows: usize,
+        tokens: usize,
+        mut apply: impl FnMut(&Norm, Range<usize>) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        match &self.core {
+            Core::BlockAttention { global_norm, .. } => {
+                Tensor::cat(&[apply(&self.norm, 0..tokens)?, apply(global_norm, tokens..rows)?], 0)
+            }
+            _ => apply(&self.norm, 0..rows),
+        }
+    }
+
+    /// What the input layer reads.
+    fn operand(&self, params: &Params, x: &Tensor, tokens: usize) -> Result<Tensor> {
+        if self.norm_last {
+            return dropout::apply(params.backend(), x, None, 1.0, params.backend().dtype());
+        }
+        self.by_norm(x.dim(0)?, tokens, |norm, rows| {
+            norm.forward(params, &x.narrow(0, rows.start, rows.len())?)
+        })
+    }
+
+    /// Runs the layers around `core`, which gets the input layer's output. Returns the result, and
+    /// the input of a norm that comes last.
+    pub(crate) fn around(
         &self,
         params: &Params,
         x: &Tensor,
+        tokens: usize,
         dropout: Option<&Dropout>,
-        core: impl FnOnce(Tensor) -> Result<(Tensor, T)>,
-    ) -> Result<(Tensor, T)> {
-        let projected = self.input.forward(params, &self.norm.forward(params, x)?)?;
-        let (inner, saved) = core(projected)?;
-        Ok((dropout::add(params.backend(), x, &self.output.forward(params, &inner)?, dropout)?, saved))
+        core: impl FnOnce(Tensor) -> Result<Tensor>,
+    ) -> Result<(Tensor, Option<Tensor>)> {
+        let projected = self.input.forward(params, &self.operand(params, x, tokens)?)?;
+        let sum =
+            dropout::add(params.backend(), x, &self.output.forward(params, &core(projected)?)?, dropout)?;
+        Ok(if self.norm_last { (self.norm.precise(params, &sum)?, Some(sum)) } else { (sum, None) })
     }
 
     /// `index` is the sub-layer's place in its stack.
@@ -67,29 +110,14 @@ impl SubLayer {
         index: usize,
         x: Tensor,
     ) -> Result<(Tensor, Saved)> {
-        let backend = params.backend();
-        let attend = |op: Attention, inputs| {
-            let output = op.forward(backend, &inputs)?;
-            Ok((output.values.clone(), SavedCore::Attention(op, inputs, output)))
-        };
-        let dropout = scope.dropout(index, "residual", |rates| rates.residual)?;
-        let (y, core) = self.around(params, &x, dropout.as_ref(), |projected| match &self.core {
-            Core::SelfAttention => attend(scope.self_attention(index)?, Inputs::Fused(projected)),
-            Core::CrossAttention(keys_values) => {
-                let (op, memory) = scope.cross_attention(index)?;
-                attend(
-                    op,
-                    Inputs::Split { queries: projected, keys_values: keys_values.forward(params, memory)? },
-                )
-            }
-            Core::FeedForward(activation) => {
-                let dropout = scope.dropout(index, "core", |rates| rates.activation)?;
-                let inner = activation.forward(backend, &projected, dropout.as_ref())?;
-                let kept = if activation.output_suffices() { inner.clone() } else { projected };
-                Ok((inner, SavedCore::FeedForward(*activation, kept, dropout)))
-            }
+        let (dropout, mut kept) = (scope.dropout(index, "residual", |rates| rates.residual)?, None);
+        let (y, sum) = self.around(params, &x, scope.tokens(), dropout.as_ref(), |projected| {
+            let (inner, core) = self.core.forward(params, scope, index, projected)?;
+            kept = Some(core);
+            Ok(inner)
         })?;
-        Ok((y, Saved { x, core, dropout }))
+        let Some(core) = kept else { bail!("a sub-layer did not run its core") };
+        Ok((y, Saved { x, tokens: scope.tokens(), core, dropout, sum }))
     }
 
     /// Returns the gradient of `x`.
@@ -101,41 +129,98 @@ impl SubLayer {
         grads: &mut Grads,
         shared: &mut StackGrads,
     ) -> Result<Tensor> {
+        let (backend, Saved { x, tokens, core, dropout, sum }) = (params.backend(), saved);
+        let d_sum = sum.map_or(Ok(dy.clone()), |sum| self.norm.backward(params, &sum, dy, None, grads))?;
+        let d_output = dropout::apply(backend, &d_sum, dropout.as_ref(), 1.0, backend.dtype())?;
+        let (d_projected, inner) = self.core.backward(
+            params,
+            core,
+            self.output.input_gradient(params, &d_output)?,
+            grads,
+            shared,
+        )?;
+        self.output.weight_gradients(params, &inner, &d_output, grads)?;
+        drop((inner, d_output));
+        self.input.weight_gradients(params, &self.operand(params, &x, tokens)?, &d_projected, grads)?;
+        if self.norm_last {
+            return self.input.add_input_gradient(params, &d_projected, &d_sum).map(|()| d_sum);
+        }
+        let d_normed = self.input.input_gradient(params, &d_projected)?;
+        self.by_norm(x.dim(0)?, tokens, |norm, rows| {
+            let part = |x: &Tensor| x.narrow(0, rows.start, rows.len());
+            norm.backward(params, &part(&x)?, &part(&d_normed)?, Some(&part(dy)?), grads)
+        })
+    }
+}
+
+impl Core {
+    fn forward(
+        &self,
+        params: &Params,
+        scope: &Scope,
+        index: usize,
+        projected: Tensor,
+    ) -> Result<(Tensor, SavedCore)> {
+        let (op, inputs) = match self {
+            Self::SelfAttention => (scope.self_attention(index, false)?, Inputs::Fused(projected)),
+            Self::BlockAttention { shifted, .. } => {
+                (scope.self_attention(index, *shifted)?, Inputs::Fused(projected))
+            }
+            Self::CrossAttention(keys_values) => {
+                let (op, memory) = scope.cross_attention(index)?;
+                (op, Inputs::Split { queries: projected, keys_values: keys_values.forward(params, memory)? })
+            }
+            Self::FeedForward(activation) => {
+                let dropout = scope.dropout(index, "core", |rates| rates.activation)?;
+                let inner = activation.forward(params.backend(), &projected, dropout.as_ref())?;
+                let kept = if activation.output_suffices() { inner.clone() } else { projected };
+                return Ok((inner, SavedCore::FeedForward(*activation, kept, dropout)));
+            }
+        };
+        let output = op.forward(params.backend(), &inputs)?;
+        Ok((output.values.clone(), SavedCore::Attention(op, inputs, output)))
+    }
+
+    /// Returns the gradient of the core's input, and its output again.
+    fn backward(
+        &self,
+        params: &Params,
+        saved: SavedCore,
+        dy: Tensor,
+        grads: &mut Grads,
+        shared: &mut StackGrads,
+    ) -> Result<(Tensor, Tensor)> {
         let backend = params.backend();
-        let d_output = dropout::apply(backend, dy, saved.dropout.as_ref(), 1.0, backend.dtype())?;
-        let d_inner = self.output.input_gradient(params, &d_output)?;
-        let (d_projected, inner) = match saved.core {
+        match saved {
             SavedCore::FeedForward(activation, kept, dropout) => {
-                let d_projected = activation.backward(backend, &kept, &d_inner, dropout.as_ref())?;
-                match activation.output_suffices() {
-                    true => (d_projected, kept),
-                    false => (d_projected, activation.forward(backend, &kept, dropout.as_ref())?),
-                }
+                let dx = activation.backward(backend, &kept, &dy, dropout.as_ref())?;
+                drop(dy);
+                Ok((
+                    dx,
+                    if activation.output_suffices() {
+                        kept
+                    } else {
+                        activation.forward(backend, &kept, dropout.as_ref())?
+                    },
+                ))
             }
             SavedCore::Attention(op, inputs, output) => {
-                let found = op.backward(backend, &inputs, &output, &d_inner)?;
+                let found = op.backward(backend, &inputs, &output, &dy)?;
                 shared.add_tables(found.tables)?;
-                let d_projected = match (found.inputs, &self.core, &shared.memory) {
-                    (Inputs::Fused(all), ..) => all,
+                match (found.inputs, self, &shared.memory) {
+                    (Inputs::Fused(all), ..) => Ok((all, output.values)),
                     (
                         Inputs::Split { queries, keys_values },
-                        Core::CrossAttention(layer),
+                        Self::CrossAttention(layer),
                         Some((memory, d_memory)),
                     ) => {
                         layer.weight_gradients(params, memory, &keys_values, grads)?;
                         layer.add_input_gradient(params, &keys_values, d_memory)?;
-                        queries
+                        Ok((queries, output.values))
                     }
                     _ => bail!("a tape was given to a model that did not record it"),
-                };
-                (d_projected, output.values)
+                }
             }
-        };
-        drop(d_inner);
-        self.output.weight_gradients(params, &inner, &d_output, grads)?;
-        drop((inner, d_output));
-        let d_normed =
-            self.input.backward(params, &self.norm.forward(params, &saved.x)?, &d_projected, grads)?;
-        self.norm.backward(params, &saved.x, &d_normed, Some(dy), grads)
+        }
     }
 }
