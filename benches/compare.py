@@ -1,14 +1,14 @@
-"""Times sal beside PyTorch, and prints the table in docs/benchmarks.md. Linux only.
+"""Times sal beside PyTorch and CTranslate2, and prints the table in docs/benchmarks.md. Linux only.
 
-For each row, every PyTorch setting first checks its results against sal's and is timed briefly. The
+For each row, every peer setting first checks its results against sal's and is timed briefly. The
 fastest then takes turns with sal. A ratio is of the two medians.
 
     pip install -r benches/requirements.txt
     cargo build --release
-    python benches/compare.py --data DIR    # DIR/textvqa has train.json and ocr.json
+    python benches/compare.py --data DIR    # DIR has textvqa/{train,ocr}.json and scicap/train.json
 
 With `--device cuda`, on a build with `--features cuda`, it runs `sal doctor` first, also under
-compute-sanitizer if that is installed. The GPU rows use random weights and download nothing.
+compute-sanitizer if that is installed. Without --data, the GPU rows download nothing.
 """
 
 from __future__ import annotations
@@ -31,6 +31,8 @@ from statistics import median
 HERE = Path(__file__).resolve().parent
 ATTENTION = ("sdpa", "eager", "compile")
 MODEL = ("sdpa", "eager", "compile-eager")
+DECODERS = ("sdpa", "ctranslate2", "ctranslate2-mkl")
+PEGASUS_X = "train --size pegasus-x --length 4096 --target 1 --no-scp"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Row:
 
 
 def cpu_rows(data: Path | None) -> list[Row]:
-    train = "train --model google-t5/t5-small"
+    t5, figures = "--model google-t5/t5-small", f"--figures {data}/scicap/train.json" if data else "--no-scp"
+    train, generate = f"train {t5}", f"generate {t5} --batch 64 --length 96 {figures}"
     real = f"--questions {data}/textvqa/train.json --ocr {data}/textvqa/ocr.json" if data else "--ragged --target 4"
     return [
         Row("Attention 2 x 12 x 645, forward + backward", "attention", ATTENTION, 1.7, 2.2),
@@ -65,17 +68,17 @@ def cpu_rows(data: Path | None) -> list[Row]:
         ),
         Row("Training step, 4 x 645", train, MODEL, 1.4, 1.9, memory=(1.5, 2.5)),
         Row("Training step, 8 x 96", f"{train} --batch 8 --length 96 --no-scp", MODEL, 1.05, 1.35),
-        Row(
-            "Greedy, 64 x 96 in, 8 out",
-            "generate --model google-t5/t5-small --batch 64 --length 96 --no-scp",
-            MODEL[:2],
-        ),
+        Row("PegasusX encoder, 4,096 tokens, forward + backward", f"{PEGASUS_X} --batch 1", ("eager",), 1.3, 2),
+        Row("Greedy, 64 x 96 in, 8 out", generate, DECODERS),
+        Row("4 beams, 64 x 96 in, 24 out", f"{generate} --beams 4 --target 24", DECODERS, 0.95, 1.25),
+        *([Row("4 BRIO steps, real batches of 2", f"brio {t5} {figures}", MODEL[:2], 1.5, 2)] if data else []),
     ]
 
 
-def gpu_rows() -> list[Row]:
+def gpu_rows(data: Path | None) -> list[Row]:
     attention, base, sdpa = "attention --batch 36", "--size base --batch 36", ("sdpa",)
     train, model = f"train {base} --target 25", ("compile-sdpa", "compile-eager", "sdpa")
+    brio = f"brio --model google-t5/t5-small --figures {data}/scicap/train.json --batch 8"
     ragged = f"train {base} --ragged --target 4 --batches 8"
     return [
         Row("Attention 36 x 12 x 645, forward + backward", attention, sdpa, 2.1, 3),
@@ -88,6 +91,9 @@ def gpu_rows() -> list[Row]:
         Row("T5-base step, 36 x 645", train, model, 1.7, 2.5, memory=(1.5, 2)),
         Row("8 T5-base steps, ragged batches of 36", ragged, model, 3, 5),
         Row("Greedy, T5-base, 36 x 645 in, 8 out", f"generate {base}", ("sdpa", "eager", "compile-sdpa"), 3, 6),
+        Row("PegasusX encoder, 4 x 4,096, forward + backward", f"{PEGASUS_X} --batch 4", ("eager", "compile-eager")),
+        Row("4 beams, T5-base, 36 x 645 in, 24 out", f"generate {base} --beams 4 --target 24", ("sdpa", "eager")),
+        *([Row("4 BRIO steps, real batches of 8", brio, model[2:])] if data else []),
     ]
 
 
@@ -143,9 +149,11 @@ class Worker:
         self.process.communicate()
 
 
-def peer_environment() -> dict[str, str]:
+def peer_environment(setting: str) -> dict[str, str]:
     """PyTorch's tuning guide advises huge pages and tcmalloc."""
     env = {"THP_MEM_ALLOC_ENABLE": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    if setting == "ctranslate2-mkl":
+        env |= {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"}
     if tcmalloc := ctypes.util.find_library("tcmalloc_minimal"):
         env |= {"LD_PRELOAD": tcmalloc, "TCMALLOC_RELEASE_RATE": "0"}
     return env | dict(os.environ)
@@ -162,7 +170,7 @@ def measure(row: Row, args: argparse.Namespace, folder: str) -> list[str]:
     best: Worker | None = None
     for setting in [setting for setting in row.settings if setting not in args.skip]:
         command = [sys.executable, str(HERE / "peer.py"), *work, "--dir", folder, "--setting", setting]
-        peer = Worker.start(setting, command, peer_environment())
+        peer = Worker.start(setting, command, peer_environment(setting))
         peer.run(at_least=1.0)
         print(
             f"{row.name}: {setting} {1e3 * median(peer.seconds):.2f} ms, {peer.peak_bytes >> 20} MiB", file=sys.stderr
@@ -219,7 +227,7 @@ def main() -> None:
     columns = [
         "Work",
         "sal",
-        "PyTorch",
+        "Peer",
         "Ratio",
         "Floor",
         "Target",
@@ -228,7 +236,7 @@ def main() -> None:
     lines = [f"| {' | '.join(columns)} |", "| --- " * len(columns) + "|"]
     if args.device == "cuda" and re.search(args.only, "doctor"):
         check_gpu(args.sal)
-    for row in gpu_rows() if args.device == "cuda" else cpu_rows(args.data):
+    for row in gpu_rows(args.data) if args.device == "cuda" else cpu_rows(args.data):
         if re.search(args.only, row.name):
             with tempfile.TemporaryDirectory() as folder:
                 measured = measure(row, args, folder)

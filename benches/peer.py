@@ -1,4 +1,4 @@
-"""PyTorch's side of compare.py: one workload at one setting.
+"""The peers' side of compare.py: one workload at one setting.
 
 It reads what `sal bench --serve` exported, checks that it gets the same results with dropout off,
 and then times as many runs as each line of standard input says.
@@ -82,7 +82,7 @@ def attention(case: Case, args: argparse.Namespace) -> Run:
 
 
 class Padded:
-    """transformers' T5 with the exported batches, each padded to its longest sequence."""
+    """transformers' model with the exported batches, each padded to its longest sequence."""
 
     def __init__(self, case: Case, args: argparse.Namespace) -> None:
         import transformers
@@ -112,14 +112,13 @@ class Padded:
         return {"input_ids": ids.clamp(min=0), "labels": rows("labels", -100), **mask}
 
 
-def train(case: Case, args: argparse.Namespace) -> Run:
-    padded = Padded(case, args)
+def steps(case: Case, args: argparse.Namespace, padded: Padded, loss_of: Callable[[Any, Case], Tensor]) -> Run:
     model = padded.model
-    optimizer = torch.optim.Adam(model.parameters(), 4e-5, fused=True)
+    optimizer = torch.optim.Adam(model.parameters(), 1e-5, fused=True)
 
     def accumulate(forward: Any, batch: Case) -> tuple[Tensor, Tensor]:
         with torch.autocast(args.device, args.dtype, enabled=args.dtype != torch.float32):
-            loss = forward(**batch, use_cache=False).loss
+            loss = loss_of(forward, batch)
         loss.backward()
         return loss, torch.nn.utils.clip_grad_norm_(model.parameters(), 0.25, foreach=True)
 
@@ -139,23 +138,82 @@ def train(case: Case, args: argparse.Namespace) -> Run:
     return run
 
 
-def generate(case: Case, args: argparse.Namespace) -> Run:
+def train(case: Case, args: argparse.Namespace) -> Run:
+    return steps(case, args, Padded(case, args), lambda model, batch: model(**batch, use_cache=False).loss)
+
+
+def brio(case: Case, args: argparse.Namespace) -> Run:
+    """One encoder pass serves a figure's reference and its candidates. The settings are sal's defaults."""
     padded = Padded(case, args)
-    model, want = padded.model.eval().to(args.dtype), case["outputs"].long()
-    # With a static cache, transformers compiles the decoder by itself.
-    cache = "static" if args.setting.startswith("compile") else None
+    for batch, qualities in zip(padded.batches, case["qualities"]):
+        batch["qualities"] = qualities
+
+    def loss_of(model: Any, batch: Case) -> Tensor:
+        labels, mask = batch["labels"], batch.get("attention_mask")
+        figures, each = len(batch["input_ids"]), len(labels) // len(batch["input_ids"])
+        memory = model.get_encoder()(input_ids=batch["input_ids"], attention_mask=mask).last_hidden_state
+        logits = model(
+            encoder_outputs=(memory.repeat_interleave(each, 0),),
+            attention_mask=None if mask is None else mask.repeat_interleave(each, 0),
+            decoder_input_ids=model.prepare_decoder_input_ids_from_labels(labels),
+            use_cache=False,
+        ).logits
+        cross_entropy = F.cross_entropy(logits[::each].flatten(0, 1), labels[::each].flatten(), label_smoothing=0.1)
+        losses = F.cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="none").view_as(labels)
+        scores = (-0.01 * losses.sum(1) / (labels >= 0).sum(1) ** 0.6).view(figures, each)[:, 1:]
+        qualities, order = batch["qualities"].sort(dim=1, descending=True, stable=True)
+        scores, total = scores.gather(1, order), 0.1 * cross_entropy
+        for gap in range(1, each - 1):
+            pairs = qualities[:, :-gap] > qualities[:, gap:]
+            hinges = F.relu(scores[:, gap:] - scores[:, :-gap] + 0.001 * gap) * pairs
+            total = total + 10 * (hinges.sum(1) / pairs.sum(1).clamp(min=1)).mean()
+        return total
+
+    return steps(case, args, padded, loss_of)
+
+
+def ctranslate2_decoder(args: argparse.Namespace, tokens: int) -> Callable[[Case], Tensor]:
+    import ctranslate2
+    import transformers
+
+    # Its converter wants a vocabulary beside the weights.
+    transformers.AutoTokenizer.from_pretrained(args.model).save_pretrained(args.dir)
+    folder = ctranslate2.converters.TransformersConverter(str(args.dir)).convert(str(args.dir / "ct2"), force=True)
+    names = json.loads((Path(folder) / "shared_vocabulary.json").read_text())
+    ids = {name: index for index, name in enumerate(names)}
+    translator = ctranslate2.Translator(
+        folder, args.device, compute_type="float32", intra_threads=torch.get_num_threads()
+    )
 
     def decode(batch: Case) -> Tensor:
-        inputs = {name: value for name, value in batch.items() if name != "labels"}
-        tokens: Tensor = model.generate(**inputs, max_new_tokens=want.shape[1], cache_implementation=cache)
-        return tokens[:, 1:]
+        lengths = batch.get("attention_mask", torch.ones_like(batch["input_ids"])).sum(1).tolist()
+        rows = [[names[i] for i in row[:length]] for row, length in zip(batch["input_ids"].tolist(), lengths)]
+        found = translator.translate_batch(
+            rows, beam_size=args.beams, min_decoding_length=tokens, max_decoding_length=tokens
+        )
+        return torch.tensor([[ids[name] for name in result.hypotheses[0]] for result in found], device=args.device)
 
-    got = decode(padded.batches[0])
-    want_part = want[:, : got.shape[1]]
-    same = float(((got == want_part) | (want_part < 0)).all(1).float().mean())
-    # In bf16 a near tie can go either way, and the rest of that row then differs.
-    if not same >= (1.0 if args.dtype == torch.float32 else 0.8):
-        sys.exit(f"sal and PyTorch decode only {same:.0%} of the rows alike")
+    return decode
+
+
+def generate(case: Case, args: argparse.Namespace) -> Run:
+    padded, want = Padded(case, args), case["outputs"].long()
+    model, tokens = padded.model.eval().to(args.dtype), want.shape[1]
+    # With a static cache, transformers compiles the decoder by itself.
+    options = {
+        "num_beams": args.beams,
+        "cache_implementation": "static" if args.setting.startswith("compile") else None,
+    }
+
+    def with_transformers(batch: Case) -> Tensor:
+        inputs = {name: value for name, value in batch.items() if name != "labels"}
+        return torch.as_tensor(model.generate(**inputs, min_new_tokens=tokens, max_new_tokens=tokens, **options))[:, 1:]
+
+    decode = ctranslate2_decoder(args, tokens) if args.setting.startswith("ctranslate2") else with_transformers
+    same = float((decode(padded.batches[0]) == want).all(1).float().mean())
+    # A near tie can go either way, above all in bf16, and the rest of that row then differs.
+    if not same >= (0.95 if args.dtype == torch.float32 else 0.8):
+        sys.exit(f"sal and its peer decode only {same:.0%} of the rows alike")
     return lambda: [decode(batch) for batch in padded.batches]
 
 
@@ -167,20 +225,22 @@ def peak_bytes(device: str) -> int:
 
 
 def main() -> None:
-    works = {"attention": attention, "train": train, "generate": generate}
+    works = {"attention": attention, "train": train, "brio": brio, "generate": generate}
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("work", choices=works)
     parser.add_argument("--dir", type=Path, required=True)
     parser.add_argument("--setting", required=True)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dropout", type=float, default=0.0)
+    parser.add_argument("--beams", type=int, default=1)
+    parser.add_argument("--model")
     parser.add_argument("--forward-only", action="store_true")
     args, _ = parser.parse_known_args()
     args.dtype, args.tolerance = (torch.bfloat16, 3e-2) if args.device == "cuda" else (torch.float32, 1e-3)
     torch.set_flush_denormal(True)
 
     run = works[args.work](load_file(args.dir / "case.safetensors", device=args.device), args)
-    wait = torch.cuda.synchronize if args.device == "cuda" else lambda: None
+    wait: Run = torch.cuda.synchronize if args.device == "cuda" else lambda: None
     # The check's memory is not part of the work.
     if args.device == "cuda":
         torch.cuda.reset_peak_memory_stats()

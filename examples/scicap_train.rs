@@ -101,6 +101,9 @@ fn main() -> Result<()> {
         ("+ OCR", true, &train, &val),
         ("+ refinement", true, &refined_train, &refined_val),
     ] {
+        if stage == "+ OCR" && train.iter().all(|figure| figure.ocr.is_empty()) {
+            continue;
+        }
         let captioner =
             open(&args.model, Recipe { steps: args.steps, learning_rate: 1e-3, ..Settings::recipe() }, ocr)?;
         finish(stage, &captioner, Training::new(&captioner, train, &val[..few])?, val)?;

@@ -83,8 +83,7 @@ class Sal:
                 if self.separation == "tag" and index > 0:
                     rows[-1] = rows[-1] + table[separator]
                 steps += [5 if self.separation == "index" and index > 1 else 1] + [1] * (len(pieces) - 1)
-                boxed = box is not None and kind == "ocr"
-                cell = tuple(min(int(11 * (box[i] + box[i + 2]) / 2), 10) for i in (0, 1)) if boxed else None
+                cell = tuple(min(int(11 * (box[i] + box[i + 2]) / 2), 10) for i in (0, 1)) if box and kind == "ocr" else None
                 cells += [cell] * len(pieces)
 
         attention = self.t5.encoder.block[0].layer[0].SelfAttention
@@ -119,6 +118,7 @@ def main() -> None:
         tensors |= {name: value.detach() for name, value in own.items()}
         tensors[f"{separation}.{first}.loss"] = loss.detach()
         for name, value in [*sal.t5.named_parameters(), *own.items()]:
+            assert value.grad is not None, name
             tensors[f"{separation}.{first}.{name}"] = value.grad
     save_file(tensors, MODEL / "sal_expected.safetensors")
     (MODEL / "sal_records.json").write_text(json.dumps(RECORDS) + "\n")

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
-use sal_data::{ModelFiles, Record, Tokenizer, read_ocr, read_records, require_answers};
+use sal_caption::Captioner;
+use sal_data::{ModelFiles, Record, Tokenizer, read_figures, read_ocr, read_records, require_answers};
 use sal_kernels::attention::{Bias, Buckets};
 use sal_kernels::{Backend, Key};
+use sal_pegasus::{Family, PegasusConfig};
 use sal_scp::{ScpBias, ScpConfig};
 use sal_seq2seq::{MAX_SEQUENCE_TOKENS, Model, Source, Tokens};
 use sal_t5::T5Config;
@@ -22,8 +24,9 @@ const TEXTVQA_LENGTHS: [usize; 20] =
 /// A model and the batches to give it.
 #[derive(Clone, Debug, clap::Args)]
 pub struct ModelSpec {
-    /// The T5 to make with random weights.
-    #[arg(long, default_value = "small", value_parser = ["small", "base", "large"])]
+    /// The model to make with random weights: a T5, or the encoder of pegasus-x-base with a decoder of
+    /// one layer and 1,024 tokens.
+    #[arg(long, default_value = "small", value_parser = ["small", "base", "large", "pegasus-x"])]
     pub size: String,
     /// A pretrained model to use instead, by Hugging Face id or folder.
     #[arg(long, value_name = "ID_OR_DIR")]
@@ -49,7 +52,10 @@ pub struct ModelSpec {
     /// Use real questions and their first answers instead of random tokens.
     #[arg(long, value_name = "Q.json", requires = "model")]
     pub questions: Option<PathBuf>,
-    /// Their OCR.
+    /// Use real figures as inputs instead, cut to --length tokens.
+    #[arg(long, value_name = "F.json", requires = "model", conflicts_with = "questions")]
+    pub figures: Option<PathBuf>,
+    /// The questions' OCR.
     #[arg(long, value_name = "OCR.json", requires = "questions")]
     pub ocr: Option<PathBuf>,
 }
@@ -73,30 +79,68 @@ pub(crate) fn check_size(batch: usize, length: usize, width: usize) -> Result<()
     Ok(())
 }
 
+fn pegasus_x_encoder() -> PegasusConfig {
+    PegasusConfig {
+        vocab_size: 1024,
+        d_model: 768,
+        encoder_layers: 12,
+        decoder_layers: 1,
+        encoder_attention_heads: 12,
+        decoder_attention_heads: 12,
+        encoder_ffn_dim: 3072,
+        decoder_ffn_dim: 3072,
+        num_global_tokens: 128,
+        activation_function: "relu".into(),
+        attention_dropout: 0.1,
+        activation_dropout: 0.1,
+        ..PegasusConfig::new(Family::PegasusX)
+    }
+}
+
 impl ModelSpec {
     pub(crate) fn build(&self, backend: &Backend) -> Result<(Model, Vec<Batch>)> {
         let files = self.model.as_deref().map(ModelFiles::open).transpose()?;
-        let config = match self.size.as_str() {
-            "base" => T5Config::base(),
-            "large" => T5Config::large(),
-            _ => T5Config::default(),
+        let architecture = match self.size.as_str() {
+            "base" => T5Config::base().architecture(),
+            "large" => T5Config::large().architecture(),
+            "pegasus-x" => pegasus_x_encoder().architecture(),
+            _ => T5Config::default().architecture(),
         };
         let model = match &files {
-            Some(files) => sal_t5::load(files, backend)?,
-            None => Model::random(config.architecture()?, backend, Key::new(0))?,
+            Some(files) => sal_caption::load_backbone(files, backend)?,
+            None => Model::random(architecture?, backend, Key::new(0))?,
         };
         for length in [self.length, self.target] {
             check_size(self.batch.saturating_mul(self.batches), length, model.width())?;
         }
         let keys = (0..self.batches as u64).map(|batch| Key::new(1).fold(batch));
-        let batches = match files.zip(self.questions.as_ref()) {
-            Some((files, questions)) => {
+        let batches = match (files, &self.questions, &self.figures) {
+            (Some(files), _, Some(figures)) => {
+                let captioner = Captioner::new(model.clone(), Tokenizer::load(&files)?, Default::default())?;
+                let (inputs, _) = captioner.inputs(&read_figures(figures)?)?;
+                let cut = |row: Key| {
+                    inputs[row.bits() as usize % inputs.len()]
+                        .iter()
+                        .copied()
+                        .take(self.length)
+                        .collect::<Vec<_>>()
+                };
+                keys.map(|key| {
+                    Ok(Batch {
+                        inputs: Tokens::new(self.rows(key).map(cut)),
+                        bias: None,
+                        ..self.random_batch(&model, key)?
+                    })
+                })
+                .collect::<Result<_>>()?
+            }
+            (Some(files), Some(questions), _) => {
                 let records = read_records(questions, Some(&read_ocr(&self.ocr)?))?;
                 require_answers(questions, &records)?;
                 let sal = Sal::new(model.clone(), Tokenizer::load(&files)?, Settings::default(), Vec::new())?;
                 keys.map(|key| self.real_batch(&sal, &records, key)).collect::<Result<_>>()?
             }
-            None => keys.map(|key| self.random_batch(&model, key)).collect::<Result<_>>()?,
+            _ => keys.map(|key| self.random_batch(&model, key)).collect::<Result<_>>()?,
         };
         Ok((model, batches))
     }

@@ -4,37 +4,49 @@ use std::path::Path;
 
 use anyhow::Result;
 use sal_kernels::Backend;
-use sal_seq2seq::{Model, search};
+use sal_seq2seq::Model;
+use sal_seq2seq::search::Search;
 
 use crate::batches::{self, Batch};
 use crate::workload::numbers;
 use crate::{ModelSpec, Workload};
 
-/// Greedy decoding of up to `target` tokens.
+/// Decoding of exactly `target` tokens for each sequence.
 #[derive(Clone, Debug, clap::Args)]
 pub struct GenerateSpec {
     /// The model and its batches.
     #[command(flatten)]
     pub model: ModelSpec,
+    /// Beams for each sequence.
+    #[arg(long, default_value_t = 1)]
+    pub beams: usize,
 }
 
 struct Work {
     model: Model,
     batches: Vec<Batch>,
-    tokens: usize,
+    search: Search,
 }
 
 impl GenerateSpec {
     /// Makes the model and its batches.
     pub fn build(&self, backend: &Backend) -> Result<Box<dyn Workload>> {
         let (model, batches) = self.model.build(backend)?;
-        Ok(Box::new(Work { model, batches, tokens: self.model.target }))
+        let tokens = self.model.target;
+        let search = Search {
+            max_new_tokens: tokens,
+            min_length: tokens + 1,
+            num_beams: self.beams,
+            ..Search::default()
+        };
+        Ok(Box::new(Work { model, batches, search }))
     }
 }
 
 impl Work {
     fn decode(&self, batch: &Batch) -> Result<Vec<Vec<u32>>> {
-        Ok(search::greedy(&self.model, &batch.source(&self.model)?, self.tokens)?)
+        let examples = vec![0; batch.inputs.lengths().len()];
+        Ok(self.search.run(&self.model, &batch.source(&self.model)?, &examples)?.concat())
     }
 }
 
@@ -45,10 +57,7 @@ impl Workload for Work {
 
     fn export(&mut self, dir: &Path) -> Result<()> {
         let rows = self.decode(&self.batches[0])?;
-        let padded = rows
-            .iter()
-            .flat_map(|row| (0..self.tokens).map(|place| row.get(place).map_or(-1, |&id| id.into())));
-        let outputs = numbers(padded)?.reshape(((), self.tokens))?;
+        let outputs = numbers(rows.concat().into_iter().map(i64::from))?.reshape((rows.len(), ()))?;
         batches::export(dir, &self.model, &self.batches, vec![("outputs".into(), outputs)])
     }
 }

@@ -12,12 +12,14 @@
 
 mod attention;
 mod batches;
+mod brio;
 mod generate;
 mod train;
 mod workload;
 
 pub use attention::AttentionSpec;
 pub use batches::ModelSpec;
+pub use brio::BrioSpec;
 pub use generate::GenerateSpec;
 pub use train::TrainSpec;
 pub use workload::{Workload, time};

@@ -29,7 +29,8 @@ pub fn load_backbone(files: &ModelFiles, backend: &Backend) -> sal_seq2seq::Resu
     }
 }
 
-/// Writes captions; [`Training`](crate::Training) trains it in place.
+/// Writes captions; [`Training`](crate::Training) trains it in place. Clones share the weights.
+#[derive(Clone)]
 pub struct Captioner {
     model: Model,
     pub(crate) encoder: Encoder,

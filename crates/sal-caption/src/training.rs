@@ -15,14 +15,14 @@ use sal_train::{Batch, Event, Parameter, Task, TaskError, Validation};
 use crate::{Candidates, CaptionError, Captioner, Result, Summary};
 
 /// A captioner with its tokenised training and validation figures.
-pub struct Training<'a> {
-    captioner: &'a Captioner,
+pub struct Training {
+    captioner: Captioner,
     grads: Grads,
     inputs: Vec<Vec<u32>>,
     labels: Vec<Vec<u32>>,
     /// For BRIO, each example's distinct candidates and their order.
     candidates: Option<Vec<(Vec<Vec<u32>>, Ranking)>>,
-    validation: (Vec<Vec<u32>>, Vec<&'a str>),
+    validation: (Vec<Vec<u32>>, Vec<String>),
     summaries: [Summary; 2],
     out: Option<PathBuf>,
 }
@@ -44,19 +44,19 @@ fn is_bare(caption: &str) -> bool {
     !caption.to_lowercase().split(|c: char| !c.is_alphabetic()).any(is_word)
 }
 
-impl<'a> Training<'a> {
+impl Training {
     /// For fine-tuning with cross-entropy. Every figure needs a caption.
-    pub fn new(captioner: &'a Captioner, train: &[Figure], validation: &'a [Figure]) -> Result<Self> {
+    pub fn new(captioner: &Captioner, train: &[Figure], validation: &[Figure]) -> Result<Self> {
         let (captions, expected) = (references("training", train)?, references("validation", validation)?);
         let label = |caption: &&str| captioner.encoder.caption(caption, captioner.settings().caption_tokens);
         let ((inputs, first), (held_out, second)) = (captioner.inputs(train)?, captioner.inputs(validation)?);
         Ok(Self {
-            captioner,
+            captioner: captioner.clone(),
             grads: Grads::zeros(captioner.model().params())?,
             inputs,
             labels: captions.par_iter().map(label).collect::<Result<_>>()?,
             candidates: None,
-            validation: (held_out, expected),
+            validation: (held_out, expected.into_iter().map(str::to_owned).collect()),
             summaries: [first, second],
             out: None,
         })
@@ -65,10 +65,10 @@ impl<'a> Training<'a> {
     /// For BRIO. Every training figure needs an entry in `candidates`, which are ranked by normalised
     /// ROUGE-2 against its caption.
     pub fn brio(
-        captioner: &'a Captioner,
+        captioner: &Captioner,
         train: &[Figure],
         candidates: &[Candidates],
-        validation: &'a [Figure],
+        validation: &[Figure],
     ) -> Result<Self> {
         let mut by_id = HashMap::new();
         if let Some(again) =
@@ -112,7 +112,7 @@ impl<'a> Training<'a> {
     pub fn run(mut self, out: &Path, report: impl FnMut(Event)) -> Result<Validation> {
         folder::claim(out)?;
         self.out = Some(out.into());
-        let captioner = self.captioner;
+        let captioner = self.captioner.clone();
         Ok(sal_train::train(&mut self, &captioner.settings().train, captioner.model().backend(), report)?)
     }
 
@@ -200,7 +200,7 @@ impl<'a> Training<'a> {
     }
 }
 
-impl Task for Training<'_> {
+impl Task for Training {
     fn examples(&self) -> usize {
         self.inputs.len()
     }
@@ -210,13 +210,13 @@ impl Task for Training<'_> {
     }
 
     fn accumulate(&mut self, batch: &Batch) -> std::result::Result<Tensor, TaskError> {
-        Ok(self.captioner.model().backend().run(|| self.step(batch))?)
+        Ok(self.captioner.model().backend().clone().run(|| self.step(batch))?)
     }
 
     fn validate(&mut self) -> std::result::Result<Option<f64>, TaskError> {
         let ((inputs, references), settings) = (&self.validation, self.captioner.settings());
         let captions = self.captioner.write(inputs, &settings.search, |_| ())?.concat();
-        let pairs = || captions.iter().map(String::as_str).zip(references.iter().copied());
+        let pairs = || captions.iter().map(String::as_str).zip(references.iter().map(String::as_str));
         // A bare label scores well on normalised ROUGE, so the score cannot be left to reject it.
         if 4 * pairs().filter(|(caption, reference)| is_bare(caption) && !is_bare(reference)).count()
             > captions.len()

@@ -4,7 +4,7 @@ use std::io::{Write, stdin, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use sal_bench::{AttentionSpec, GenerateSpec, TrainSpec, time};
+use sal_bench::{AttentionSpec, BrioSpec, GenerateSpec, TrainSpec, time};
 use sal_kernels::{Backend, Isa};
 
 use super::{Common, NoSettings};
@@ -34,6 +34,8 @@ enum Work {
     Attention(AttentionSpec),
     /// Whole training steps.
     Train(TrainSpec),
+    /// Whole BRIO steps, with a pretrained model on real figures.
+    Brio(BrioSpec),
     /// Encoding and decoding.
     Generate(GenerateSpec),
 }
@@ -51,6 +53,7 @@ impl Bench {
         let mut workload = match self.work {
             Work::Attention(spec) => spec.build(&backend)?,
             Work::Train(spec) => spec.build(&backend)?,
+            Work::Brio(spec) => spec.build(&backend)?,
             Work::Generate(spec) => spec.build(&backend)?,
         };
         let report = |seconds: f64| serde_json::json!({ "device": backend.to_string(), "seconds": seconds, "peak_bytes": backend.peak_memory() });
