@@ -180,7 +180,8 @@ def ctranslate2_decoder(args: argparse.Namespace, tokens: int) -> Callable[[Case
     transformers.AutoTokenizer.from_pretrained(args.model).save_pretrained(args.dir)
     folder = ctranslate2.converters.TransformersConverter(str(args.dir)).convert(str(args.dir / "ct2"), force=True)
     names = json.loads((Path(folder) / "shared_vocabulary.json").read_text())
-    ids = {name: index for index, name in enumerate(names)}
+    # It pads the vocabulary with names that are already in use, so the first of each is the real one.
+    ids = {name: index for index, name in reversed(list(enumerate(names)))}
     translator = ctranslate2.Translator(
         folder, args.device, compute_type="float32", intra_threads=torch.get_num_threads()
     )
@@ -210,6 +211,10 @@ def generate(case: Case, args: argparse.Namespace) -> Run:
         return torch.as_tensor(model.generate(**inputs, min_new_tokens=tokens, max_new_tokens=tokens, **options))[:, 1:]
 
     decode = ctranslate2_decoder(args, tokens) if args.setting.startswith("ctranslate2") else with_transformers
+    if decode is not with_transformers and args.beams > 1:
+        # CTranslate2 bans the end token before its softmax, and transformers and sal after it.
+        options["renormalize_logits"] = True
+        want = with_transformers(padded.batches[0])
     same = float((decode(padded.batches[0]) == want).all(1).float().mean())
     # A near tie can go either way, above all in bf16, and the rest of that row then differs.
     if not same >= (0.95 if args.dtype == torch.float32 else 0.8):

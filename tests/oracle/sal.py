@@ -83,7 +83,11 @@ class Sal:
                 if self.separation == "tag" and index > 0:
                     rows[-1] = rows[-1] + table[separator]
                 steps += [5 if self.separation == "index" and index > 1 else 1] + [1] * (len(pieces) - 1)
-                cell = tuple(min(int(11 * (box[i] + box[i + 2]) / 2), 10) for i in (0, 1)) if box and kind == "ocr" else None
+                cell = (
+                    tuple(min(int(11 * (box[i] + box[i + 2]) / 2), 10) for i in (0, 1))
+                    if box and kind == "ocr"
+                    else None
+                )
                 cells += [cell] * len(pieces)
 
         attention = self.t5.encoder.block[0].layer[0].SelfAttention

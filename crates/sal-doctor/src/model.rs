@@ -13,6 +13,8 @@ use crate::Finding;
 
 const VOCABULARY: u32 = 96;
 
+type Named = Vec<(String, Tensor)>;
+
 /// Heads of width 64, as in every pretrained T5. The activation is smooth, because where ReLU's input
 /// is near zero a rounding error changes the gradient by its whole size.
 fn model(backend: &Backend) -> Result<Model> {
@@ -46,7 +48,7 @@ fn source(model: &Model) -> Result<(Tokens, Source)> {
 }
 
 /// The logits, the loss and every gradient, with dropout on.
-fn results(backend: &Backend) -> Result<Vec<(String, Tensor)>> {
+fn results(backend: &Backend) -> Result<Named> {
     let model = model(backend)?;
     let ((inputs, source), target) = (source(&model)?, Target::new(tokens(Key::new(3), &[25, 1, 8, 66, 7])));
     let noise = Noise { key: Key::new(4), examples: (0..5).collect(), rates: DropoutRates::all(0.1) };
@@ -68,11 +70,7 @@ fn results(backend: &Backend) -> Result<Vec<(String, Tensor)>> {
 }
 
 /// Compares by norms: the length of the difference over the length of what is expected.
-fn compare(
-    op: &'static str,
-    backend: &Backend,
-    run: fn(&Backend) -> Result<Vec<(String, Tensor)>>,
-) -> Result<Finding> {
+fn compare(op: &'static str, backend: &Backend, run: fn(&Backend) -> Result<Named>) -> Result<Finding> {
     let mut report = Report::new(op, tolerance(backend));
     for ((name, got), (_, want)) in run(backend)?.into_iter().zip(run(&Backend::reference(&Device::Cpu))?) {
         let length = |x: Tensor| x.sqr()?.sum_all()?.sqrt()?.to_scalar::<f32>();

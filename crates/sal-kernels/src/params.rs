@@ -123,6 +123,8 @@ impl Params {
             detached.slice_set(&value, 0, slot.offset)?;
         }
         let operands = detached.to_dtype(backend.dtype())?;
+        // Another thread may use the weights, and candle's default CUDA stream is the thread's own.
+        backend.device().synchronize()?;
         Ok(Self { plan: plan.into(), backend: backend.clone(), flat, detached, operands })
     }
 

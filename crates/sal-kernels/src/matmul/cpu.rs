@@ -18,7 +18,7 @@ const COLUMNS: usize = 512;
 /// The rows of the left operand, or of the output, that pass through scratch space at a time.
 const STRIP: usize = 8 * TILE_ROWS;
 /// Up to this many rows, transposing the left operand and the output beats packing the right.
-const FEW_ROWS: usize = 192;
+const FEW_ROWS: usize = 256;
 /// How many values ahead a strided copy prefetches.
 const AHEAD: usize = 512;
 /// The multiply-adds that make a task worth handing to another thread.
@@ -87,7 +87,8 @@ impl Product<'_> {
         let depth = self.left.columns;
         // A packed block takes 512 KiB where AVX-512 implies an L2 of 1 MiB, and half that elsewhere.
         // A turned product's is narrow, so it can be deeper, and the weight streams in longer runs.
-        let most = if isa.lanes() >= 16 { 256 } else { 128 } * if self.turned { 4 } else { 1 };
+        let widths = if self.turned { (COLUMNS / columns).clamp(1, 4) } else { 1 };
+        let most = widths * if isa.lanes() >= 16 { 256 } else { 128 };
         let step = depth.div_ceil(depth.div_ceil(most));
         for from in (0..depth).step_by(step) {
             let count = step.min(depth - from);

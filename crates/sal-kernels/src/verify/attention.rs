@@ -66,9 +66,9 @@ pub(super) fn cases(checker: &mut Checker) -> Result<()> {
             false,
         ),
         (
-            "one query each",
+            "a few queries each",
             Layout::new(
-                vec![Span::new(0..1, 0..9), Span::new(1..2, 40..41), Span::new(2..3, 80..215)],
+                vec![Span::new(0..1, 0..9), Span::new(1..2, 40..41), Span::new(2..6, 80..215)],
                 240,
                 false,
             )?,

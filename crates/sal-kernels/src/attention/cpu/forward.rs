@@ -7,7 +7,7 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::rows::BiasRows;
-use super::{Block, KEYS, Problem, QUERIES, SCRATCH, Scratch, Task, by_biases};
+use super::{Block, KEYS, Problem, QUERIES, SCRATCH, Scratch, Task, by_biases, decode};
 use crate::attention::{Attention, Inputs, Output};
 use crate::host::{self, Bits, Disjoint, Floats, Isa, Read, each, vectorized};
 
@@ -19,6 +19,14 @@ pub(in crate::attention) fn forward(isa: Isa, op: &Attention, inputs: &Inputs) -
     let (values, (log_sums, ())) = host::create((rows, width), |values| {
         host::create((op.heads, rows), |log_sums| {
             let (values, log_sums) = (Disjoint::new(values), Disjoint::new(log_sums));
+            if decode::suits(op) {
+                op.layout.spans().par_iter().for_each(|span| {
+                    SCRATCH.with_borrow_mut(|scratch| {
+                        vectorized!(isa, |simd| decode::task(simd, &problem, span, scratch, values, log_sums))
+                    });
+                });
+                return Ok(());
+            }
             (0..problem.tasks()).into_par_iter().with_max_len(1).for_each(|index| {
                 SCRATCH.with_borrow_mut(|scratch| task(&problem, index, scratch, values, log_sums));
             });

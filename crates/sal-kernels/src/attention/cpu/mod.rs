@@ -4,6 +4,7 @@
 //! horizontal sums, keys and values are never transposed, and a key's bias is a row to add.
 
 mod backward;
+mod decode;
 mod forward;
 mod rows;
 

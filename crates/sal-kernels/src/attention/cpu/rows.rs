@@ -5,6 +5,8 @@
 //! and SCP has only 121 codes. Gradients are summed in the same layout, by vector additions, and go
 //! to the table once a block.
 
+use std::ops::Range;
+
 use candle_core::Result;
 
 use super::{Block, QUERIES, Task};
@@ -25,6 +27,15 @@ impl<'a> Table<'a> {
             bias.buckets.rows().iter().map(|&row| head[row as usize]).chain([0.0]).collect::<Vec<_>>()
         };
         Ok(Self { bias, values: heads.iter().flat_map(spread).collect() })
+    }
+
+    /// Adds one query's bias to its `scores` for a run of keys.
+    pub fn add(&self, head: usize, query: usize, keys: Range<usize>, scores: &mut [f32]) {
+        let (values, own) = (&self.values[head * self.entries()..], self.bias.query_codes.values()[query]);
+        let pairs = scores.iter_mut().zip(&self.bias.key_codes.values()[keys]);
+        for (score, code) in pairs.filter(|(_, code)| own >= 0 && **code >= 0) {
+            *score += values[self.bias.buckets.index(code - own)];
+        }
     }
 
     pub fn entries(&self) -> usize {
