@@ -1,8 +1,8 @@
 //! Runs each stage of the figure-captioning paper with t5-small, and prints a row for each.
 //!
 //! ```sh
-//! cargo run --example scicap_train                          # generated figures
-//! cargo run --example scicap_train -- train.json val.json   # the SciCap challenge's files
+//! cargo run --example scicap_train    # generated figures
+//! cargo run --example scicap_train -- --train train.json --val val.json
 //! ```
 //!
 //! In a generated figure one fact of the caption is only in the OCR, and another is in a paragraph
@@ -23,9 +23,10 @@ use sal_train::Recipe;
 #[derive(Parser)]
 struct Args {
     /// Figures to train on, in the SciCap challenge's format.
-    #[arg(requires = "val")]
+    #[arg(long, requires = "val")]
     train: Option<PathBuf>,
     /// Figures to score.
+    #[arg(long, requires = "train")]
     val: Option<PathBuf>,
     /// A T5, BART, Pegasus or PegasusX by Hugging Face id or folder.
     #[arg(long, default_value = "google-t5/t5-small")]

@@ -1,8 +1,8 @@
 //! Fine-tunes t5-small as SaL, then prints its accuracy and a few answers.
 //!
 //! ```sh
-//! cargo run --example textvqa_train                                   # generated scenes
-//! cargo run --example textvqa_train -- train.json val.json ocr.json   # TextVQA's files
+//! cargo run --example textvqa_train    # generated scenes
+//! cargo run --example textvqa_train -- --train train.json --val val.json --ocr ocr.json
 //! ```
 //!
 //! Each scene has ten words at random places and asks which is nearest to one of them. The words
@@ -21,11 +21,13 @@ use sal_vqa::{Sal, Settings, Training};
 #[derive(Parser)]
 struct Args {
     /// TextVQA or ST-VQA questions to train on.
-    #[arg(requires = "val")]
+    #[arg(long, requires = "val")]
     train: Option<PathBuf>,
     /// Questions to validate on.
+    #[arg(long, requires = "train")]
     val: Option<PathBuf>,
     /// Rosetta OCR for their images.
+    #[arg(long, requires = "train", num_args = 1..)]
     ocr: Vec<PathBuf>,
     /// A T5 by Hugging Face id or folder.
     #[arg(long, default_value = "google-t5/t5-small")]
