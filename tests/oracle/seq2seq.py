@@ -37,7 +37,7 @@ SEARCHES: list[dict[str, Any]] = [
     {"num_beams": 3, "length_penalty": 2.0, "early_stopping": "never", "num_return_sequences": 3},
     {"num_beams": 4, "length_penalty": 0.5, "early_stopping": True, "no_repeat_ngram_size": 3, "min_length": 6},
 ]
-RATE, CLIP, STEPS = 1e-4, 0.25, 10
+CLIP, STEPS = 0.25, 10
 
 
 def pad(rows: list[list[int]], fill: int) -> Tensor:
@@ -74,7 +74,9 @@ def expect(name: str, out: Path) -> None:
         )
 
     tensors: dict[str, Tensor] = {}
-    optimizer = torch.optim.Adam(model.parameters(), RATE)
+    # At the higher rate bart-base learns the batch by heart, and a loss near zero is mostly rounding.
+    rate = 1e-5 if name.endswith("bart-base") else 1e-4
+    optimizer = torch.optim.Adam(model.parameters(), rate)
     losses, norms = [], []
     for step in range(STEPS):
         output = model(**batch)
@@ -93,7 +95,7 @@ def expect(name: str, out: Path) -> None:
     facts = {
         "inputs": inputs,
         "labels": labels,
-        "rate": RATE,
+        "rate": rate,
         "losses": losses,
         "gradient_norms": norms,
         "lines": lines,
