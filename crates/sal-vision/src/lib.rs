@@ -1,0 +1,1 @@
+//! Images to OCR words, objects and visual features.
