@@ -1,1 +1,8 @@
 //! Images to OCR words, objects and visual features.
+
+mod error;
+mod open;
+
+pub use error::{Result, VisionError};
+pub use image::RgbImage;
+pub use open::{MAX_IMAGE_BYTES, MAX_PIXELS, MAX_SIDE, open_image};
