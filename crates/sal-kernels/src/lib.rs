@@ -36,6 +36,7 @@ mod autograd;
 mod backend;
 pub mod bias;
 mod check;
+pub mod conv;
 pub mod dropout;
 mod gpu;
 mod host;

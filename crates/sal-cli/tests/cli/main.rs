@@ -70,7 +70,7 @@ fn fixture(name: &str) -> PathBuf {
 #[test]
 fn doctor_passes_on_the_cpu() {
     let report = Desk::new().succeeds("doctor --device cpu");
-    assert!(report.lines().count() == 14 && report.lines().all(|line| line.starts_with("ok")), "{report}");
+    assert!(report.lines().count() == 15 && report.lines().all(|line| line.starts_with("ok")), "{report}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! with random weights and with dropout on.
 
 mod attention;
+mod conv;
 mod dense;
 
 use candle_core::{DType, Device, Result, Tensor, bail};
@@ -81,7 +82,7 @@ pub fn tolerance(backend: &Backend) -> f64 {
 /// Checks every op, one as each item is asked for.
 pub fn all(backend: &Backend) -> impl Iterator<Item = Result<Report>> {
     type Cases = fn(&mut Checker) -> Result<()>;
-    let ops: [(&str, Cases); 10] = [
+    let ops: [(&str, Cases); 11] = [
         ("matmul", dense::matmul),
         ("norm", dense::norm),
         ("dropout", dense::dropout),
@@ -92,6 +93,7 @@ pub fn all(backend: &Backend) -> impl Iterator<Item = Result<Report>> {
         ("bias", dense::bias),
         ("top-k", dense::top_k),
         ("attention", attention::cases),
+        ("conv", conv::cases),
     ];
     ops.into_iter().map(move |(op, cases)| {
         let mut checker = Checker { backend, report: Report::new(op, tolerance(backend)), cancelled: 1.0 };
