@@ -20,6 +20,8 @@ pub enum VisionError {
     Tensor(#[from] candle_core::Error),
     #[error(transparent)]
     Weights(#[from] sal_seq2seq::Error),
+    #[error(transparent)]
+    Ocr(#[from] crate::OcrError),
 
     #[error("{path} is not a JPEG, PNG, WebP, TIFF, GIF or BMP image")]
     NotAnImage { path: PathBuf },
