@@ -28,10 +28,12 @@ fn oracle_records() -> Result<Vec<Record>> {
     let rows: Vec<Row> = read_json(fixture("t5/sal_records.json"))?;
     let record = |(id, row): (u64, Row)| Record {
         id: id.into(),
+        image: id.into(),
         question: row.question,
         answers: row.answers,
         words: words(row.words),
         objects: words(row.objects),
+        visual: Default::default(),
     };
     Ok((0..).zip(rows).map(record).collect())
 }

@@ -1,6 +1,6 @@
 //! The crate's one error type.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use crate::{Id, MAX_FILE_BYTES};
@@ -26,10 +26,15 @@ pub enum DataError {
     /// `problem` includes the path to the field, such as `data[12].answers`.
     #[error("{path}: {problem}")]
     Json { path: PathBuf, problem: String, source: serde_json::Error },
+    /// A file or folder that is damaged, of another format or past a limit.
+    #[error("{path}: {problem}")]
+    Format { path: PathBuf, problem: String },
+    #[error("{path}: cannot read the image's size")]
+    ImageSize { path: PathBuf, source: Cause },
 
     #[error("{path} holds no {what}")]
     Empty { path: PathBuf, what: &'static str },
-    /// A record that is well-formed JSON but makes no sense, such as three words with two boxes.
+    /// A record that is well-formed but makes no sense, such as three words with two boxes.
     #[error("{path}: {record} {problem}")]
     Record { path: PathBuf, record: String, problem: String },
     #[error("{path}: more than one entry for {ids}")]
@@ -47,6 +52,16 @@ pub enum DataError {
     MissingOcr { path: PathBuf, ids: IdList, image: Id },
     #[error("{path}: no OCR for {ids}: the file has none inline, and no OCR file was given")]
     NoOcr { path: PathBuf, ids: IdList },
+    /// `ids` are images.
+    #[error("{path}: no features for {ids}")]
+    MissingFeatures { path: PathBuf, ids: IdList },
+    /// `first` and `second` are each a name and its file.
+    #[error("image {image} could be {first} or {second}")]
+    AmbiguousImage { image: String, first: String, second: String },
+    #[error("{path}: {name} could be image {first} or image {second}")]
+    AmbiguousEntry { path: PathBuf, name: String, first: String, second: String },
+    #[error("{path}: another process is extracting into this folder")]
+    Busy { path: PathBuf },
     #[error("{predictions} does not match {annotations}: {}", mismatch(.missing, .extra))]
     Mismatch { predictions: PathBuf, annotations: PathBuf, missing: IdList, extra: IdList },
 
@@ -62,6 +77,17 @@ pub enum DataError {
     Download { model: String, file: String, source: Cause },
     #[error("{path}: cannot {action}")]
     Tokenizer { path: PathBuf, action: &'static str, source: Cause },
+}
+
+impl DataError {
+    pub(crate) fn format(path: &Path, problem: impl Into<String>) -> Self {
+        Self::Format { path: path.into(), problem: problem.into() }
+    }
+
+    /// `problem` is worded to follow the image's name.
+    pub(crate) fn image(path: &Path, image: impl fmt::Display, problem: impl Into<String>) -> Self {
+        Self::Record { path: path.into(), record: format!("image {image}"), problem: problem.into() }
+    }
 }
 
 fn mismatch(missing: &IdList, extra: &IdList) -> String {

@@ -14,20 +14,28 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! [`Images`] does the same with objects, features and image files as well, in any format that is read.
+//!
 //! Every error names its file and, where there is one, the record. Print its whole
 //! [`source`](std::error::Error::source) chain to get the cause.
 //!
-//! The `hub` feature lets [`ModelFiles`] open Hugging Face Hub ids as well as folders.
+//! The `hub` feature lets [`ModelFiles`] open Hugging Face Hub ids as well as folders. The `zstd`
+//! feature reads Parquet files that are compressed with Zstandard. Both need a C compiler.
 
+mod boxes;
 mod captions;
 mod draw;
 mod error;
+mod features;
 mod figures;
 mod id;
+mod images;
 mod io;
 mod model;
+mod names;
 mod plots;
 mod predictions;
+mod python;
 mod questions;
 mod record;
 mod scenes;
@@ -38,8 +46,10 @@ pub use captions::{
     Alternatives, Caption, Captioned, join_captions, join_submissions, read_captions, write_captions,
 };
 pub use error::{DataError, IdList, Result, Subject};
+pub use features::{Features, Matrix, Visual};
 pub use figures::{Figure, read_figures, require_captions, write_figures};
 pub use id::Id;
+pub use images::{Extracted, Extraction, Extractors, ImageFolder, Images, Sources, Survey};
 pub use io::{MAX_FILE_BYTES, check_writable, read_json, read_lines, read_text, write_atomic};
 pub use model::ModelFiles;
 pub use plots::generated_figures;

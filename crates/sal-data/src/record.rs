@@ -1,5 +1,6 @@
 //! A question joined with what was found in its image.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,57 +8,36 @@ use serde::Serialize;
 
 use crate::io::json::write_json;
 use crate::words::rosetta;
-use crate::{DataError, Id, IdList, Ocr, Result, Subject, Word, check_writable, read_questions};
+use crate::{DataError, Id, IdList, Images, Ocr, Result, Subject, Visual, Word, check_writable};
 
 /// Everything a model needs for one question. Questions about one image share its words.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Record {
     /// The question's id.
     pub id: Id,
+    /// The image's id, or its path if the questions give no id.
+    pub image: Id,
     /// The question, in its original case.
     pub question: String,
     /// The answers as written; empty in a test set.
     pub answers: Vec<String>,
     /// The image's OCR words, in the OCR file's order.
     pub words: Arc<[Word]>,
-    /// The labels of the image's objects. TextVQA, ST-VQA and Rosetta files have none.
+    /// The labels and boxes of the image's objects; empty without a source of objects.
     pub objects: Arc<[Word]>,
+    /// The image's features, which are read on demand.
+    pub visual: Visual,
 }
 
 /// Reads a questions file and gives each question its words, keeping the file's order.
 ///
-/// The words come from `ocr` if it has the image, and otherwise from the question's inline OCR.
+/// The words come from `ocr` if it has the image, and otherwise from the question's inline OCR. For
+/// objects and features, use [`Images`].
 ///
 /// # Errors
-/// Those of [`read_questions`]; or some questions have OCR in neither place.
+/// Those of [`Images::records`].
 pub fn read_records(questions: impl AsRef<Path>, ocr: Option<&Ocr>) -> Result<Vec<Record>> {
-    let path = questions.as_ref();
-    let questions = read_questions(path)?;
-    let objects: Arc<[Word]> = Arc::default();
-    let mut records = Vec::with_capacity(questions.len());
-    let (mut without_ocr, mut first_image) = (Vec::new(), None);
-    for question in questions {
-        match ocr.and_then(|ocr| ocr.words(&question.image)).cloned().or(question.words) {
-            Some(words) => records.push(Record {
-                id: question.id,
-                question: question.text,
-                answers: question.answers,
-                words,
-                objects: objects.clone(),
-            }),
-            None => {
-                without_ocr.push(question.id);
-                first_image.get_or_insert(question.image);
-            }
-        }
-    }
-    let Some(image) = first_image else { return Ok(records) };
-    let (path, ids) = (path.into(), IdList { subject: Subject::Question, ids: without_ocr.into() });
-    Err(if ocr.is_none_or(Ocr::is_empty) {
-        DataError::NoOcr { path, ids }
-    } else {
-        DataError::MissingOcr { path, ids, image }
-    })
+    Images::from(ocr.cloned().unwrap_or_default()).records(questions)
 }
 
 /// Fails unless every record has answers, as training and validation need. `path` is only for the error.
@@ -75,8 +55,10 @@ pub(crate) fn check_answers<'a>(
 
 /// Saves records as a TextVQA questions file and a Rosetta OCR file.
 ///
-/// Each record becomes an image of its own, named by the record's id. Objects are not saved, since neither
-/// format has a place for them.
+/// Objects and features are not saved, since neither format has a place for them.
+///
+/// # Errors
+/// A file cannot be written, or two records about one image have different words.
 pub fn write_records(records: &[Record], questions: impl AsRef<Path>, ocr: impl AsRef<Path>) -> Result<()> {
     #[derive(Serialize)]
     struct File<T> {
@@ -92,13 +74,22 @@ pub fn write_records(records: &[Record], questions: impl AsRef<Path>, ocr: impl 
     }
     // The two files belong together, so the first is not replaced if the second is bound to fail.
     check_writable(&ocr)?;
-    let rows = records.iter().map(|Record { id, question, answers, .. }| Row {
+    let (mut seen, mut images) = (HashMap::new(), Vec::new());
+    for Record { image, words, .. } in records {
+        match seen.insert(image, words) {
+            None => images.push(rosetta::entry(image, words)),
+            Some(earlier) if earlier == words => {}
+            Some(_) => {
+                return Err(DataError::image(ocr.as_ref(), image, "has different words in two records"));
+            }
+        }
+    }
+    let rows = records.iter().map(|Record { id, image, question, answers, .. }| Row {
         question_id: id,
-        image_id: id,
+        image_id: image,
         question,
         answers,
     });
     write_json(questions.as_ref(), &File { data: rows.collect() })?;
-    let images = records.iter().map(|record| rosetta::entry(&record.id, &record.words));
-    write_json(ocr.as_ref(), &File { data: images.collect() })
+    write_json(ocr.as_ref(), &File { data: images })
 }

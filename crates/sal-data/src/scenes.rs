@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::SeedableRng;
 
 use crate::draw::{below, distinct};
-use crate::{Record, Word};
+use crate::{Id, Record, Visual, Word};
 
 /// Each is one piece for T5, is left alone by answer normalisation, and is not in the question.
 const VOCABULARY: [&str; 100] = [
@@ -48,12 +48,15 @@ pub fn nearest_word_scenes(count: usize, seed: u64) -> Vec<Record> {
         .map(|index| {
             let (places, named, nearest) = layout(&mut rng);
             let texts: [_; WORDS] = distinct(&mut rng, &VOCABULARY);
+            let id = Id::from(format!("scene-{seed}-{index}"));
             Record {
-                id: format!("scene-{seed}-{index}").into(),
+                image: id.clone(),
+                id,
                 question: format!("which word is nearest to {}?", texts[named]),
                 answers: vec![texts[nearest].to_owned(); ANSWERS],
                 words: texts.into_iter().zip(places).map(|(text, place)| word_at(text, place)).collect(),
                 objects: Arc::default(),
+                visual: Visual::default(),
             }
         })
         .collect()

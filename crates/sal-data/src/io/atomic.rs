@@ -8,6 +8,9 @@ use tempfile::NamedTempFile;
 
 use crate::{DataError, Result};
 
+const DRAFT_PREFIX: &str = ".sal-";
+const DRAFT_SUFFIX: &str = ".tmp";
+
 /// Writes a file through a temporary one in the same folder, which is synced and then renamed.
 ///
 /// If `write` or anything else fails, an earlier file at `path` stays whole. A new file gets the usual
@@ -47,6 +50,11 @@ pub fn write_atomic(
 pub fn check_writable(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     Destination::prepare(path).map(drop).map_err(|source| DataError::Write { path: path.into(), source })
+}
+
+/// Whether a file of this name is one that [`write_atomic`] leaves behind if its process is killed.
+pub(crate) fn is_draft(name: &str) -> bool {
+    name.starts_with(DRAFT_PREFIX) && name.ends_with(DRAFT_SUFFIX)
 }
 
 enum Destination {
@@ -93,7 +101,10 @@ fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
         return Err(io::Error::new(ErrorKind::NotFound, format!("there is no folder {}", folder.display())));
     }
     // tempfile's own way to create a file would make it private to its owner.
-    tempfile::Builder::new().prefix(".sal-").suffix(".tmp").make_in(folder, |path| File::create_new(path))
+    tempfile::Builder::new()
+        .prefix(DRAFT_PREFIX)
+        .suffix(DRAFT_SUFFIX)
+        .make_in(folder, |path| File::create_new(path))
 }
 
 fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {

@@ -11,6 +11,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, V
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::error::Category;
 
+use super::split;
 use super::text::{decode, read_bytes};
 use crate::{DataError, Result, write_atomic};
 
@@ -32,14 +33,18 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(path: &Path, text: &'a str) -> Resul
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text));
         let field = tracked.err().map(|error| error.path().to_string());
         let field = field.as_deref().unwrap_or_default().trim_end_matches(['.', '?']);
-        let what = match source.classify() {
-            Category::Eof => "the file is cut off",
-            Category::Data => "unexpected content",
-            Category::Syntax | Category::Io => "invalid JSON",
-        };
+        let what = fault(&source);
         let problem = if field.is_empty() { what.to_owned() } else { format!("{what} at {field}") };
         DataError::Json { path: path.into(), problem, source }
     })
+}
+
+fn fault(error: &serde_json::Error) -> &'static str {
+    match error.classify() {
+        Category::Eof => "the file is cut off",
+        Category::Data => "unexpected content",
+        Category::Syntax | Category::Io => "invalid JSON",
+    }
 }
 
 /// Writes `value` atomically, on one line.
@@ -51,8 +56,30 @@ pub(crate) fn write_json(path: &Path, value: &(impl Serialize + ?Sized)) -> Resu
 }
 
 /// Reads a list of records: `{"data": [...]}` with any other keys, or the bare list.
-pub(crate) fn read_rows<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
-    read_json(path).map(|Rows(rows)| rows)
+pub(crate) fn read_rows<T: DeserializeOwned + Send>(path: &Path) -> Result<Vec<T>> {
+    let bytes = read_bytes(path)?;
+    let text = decode(path, &bytes)?;
+    split_rows(&text).map_or_else(|| parse_rows(path, &text), Ok)
+}
+
+/// The records of a sound file of the usual shape, parsed on all cores; otherwise `None`.
+pub(crate) fn split_rows<T: DeserializeOwned + Send>(text: &str) -> Option<Vec<T>> {
+    split::rows(text, 1 << 18)
+}
+
+/// The records of any list that [`read_rows`] takes, or the error, from one pass in order.
+pub(crate) fn parse_rows<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Vec<T>> {
+    parse(path, text).map(|Rows(rows)| rows)
+}
+
+/// Parses JSON Lines: records one after the other, with any white space between them.
+pub(crate) fn parse_lines<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Vec<T>> {
+    let failed = |index: usize, source: serde_json::Error| {
+        let problem = format!("{} at record {}", fault(&source), index + 1);
+        DataError::Json { path: path.into(), problem, source }
+    };
+    let rows = serde_json::Deserializer::from_str(text).into_iter().enumerate();
+    rows.map(|(index, row)| row.map_err(|source| failed(index, source))).collect()
 }
 
 struct Rows<T>(Vec<T>);
@@ -106,6 +133,11 @@ impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
 pub(crate) fn text<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<String, D::Error> {
     Text::deserialize(deserializer).map(String::from)
 }
+
+/// A [`Text`] that borrows nothing.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct OwnedText(#[serde(deserialize_with = "text")] pub String);
 
 struct TextVisitor;
 

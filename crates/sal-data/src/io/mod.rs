@@ -1,9 +1,14 @@
-//! Files as text and JSON, and writes that cannot leave half a file.
+//! Files as text, JSON and lists of records, and writes that cannot leave half a file.
 
 mod atomic;
 pub(crate) mod json;
+mod parquet;
+pub(crate) mod rows;
+mod split;
 pub(crate) mod text;
+pub(crate) mod walk;
 
+pub(crate) use atomic::is_draft;
 pub use atomic::{check_writable, write_atomic};
 pub use json::read_json;
 pub use text::{MAX_FILE_BYTES, read_lines, read_text};

@@ -23,7 +23,21 @@ pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
 ///
 /// Blank lines are kept. A line end at the very end of the file starts no further line.
 pub fn read_lines(path: impl AsRef<Path>) -> Result<Vec<String>> {
-    Ok(read_text(path)?.replace("\r\n", "\n").split_terminator(['\n', '\r']).map(str::to_owned).collect())
+    Ok(lines(&read_text(path)?))
+}
+
+pub(crate) fn lines(text: &str) -> Vec<String> {
+    text.replace("\r\n", "\n").split_terminator(['\n', '\r']).map(str::to_owned).collect()
+}
+
+/// The first bytes of a file, by which its format is known. A pipe has none, as they could not be put back.
+pub(crate) fn peek(path: &Path) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    if path.is_file() {
+        let read = File::open(path).and_then(|file| file.take(32).read_to_end(&mut start));
+        read.map_err(|source| DataError::Read { path: path.into(), source })?;
+    }
+    Ok(start)
 }
 
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
@@ -46,7 +60,8 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 pub(crate) fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
     // Text has no NULs, but UTF-16 without its mark is full of them and can pass for UTF-8.
-    match text.find(if malformed { char::REPLACEMENT_CHARACTER } else { '\0' }) {
+    match if malformed { text.find(char::REPLACEMENT_CHARACTER) } else { memchr::memchr(0, text.as_bytes()) }
+    {
         None => Ok(text),
         Some(at) => {
             let line = 1 + text[..at].matches('\n').count();

@@ -1,12 +1,18 @@
 //! The words in each image, whichever OCR engine read them.
 
+mod json;
 pub(crate) mod rosetta;
+mod services;
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
+use crate::boxes::Marks;
+use crate::features::store;
+use crate::io::walk;
+use crate::names::Names;
 use crate::{DataError, Id, Result};
 
 /// An OCR word or an object's label.
@@ -19,72 +25,77 @@ pub struct Word {
     pub bbox: Option<[f32; 4]>,
 }
 
-/// Orders two corners, given as fractions, and clamps them into the image.
-fn clamped_box(xa: f64, ya: f64, xb: f64, yb: f64) -> [f32; 4] {
-    [xa.min(xb), ya.min(yb), xa.max(xb), ya.max(yb)].map(|fraction| fraction.clamp(0.0, 1.0) as f32)
-}
+/// An image's name, the file that it was found in, and its words.
+type Read = (String, Arc<Path>, Marks);
 
 /// The words of each image, from one or more OCR files.
 #[derive(Debug, Clone, Default)]
 pub struct Ocr {
-    images: HashMap<Id, Image>,
-}
-
-#[derive(Debug, Clone)]
-struct Image {
-    words: Arc<[Word]>,
-    file: Arc<Path>,
+    pub(crate) images: Arc<Names<Marks>>,
 }
 
 impl Ocr {
     /// The words of `image` in the file's order. An image with no text has an empty list, not `None`.
-    pub fn words(&self, image: &Id) -> Option<&Arc<[Word]>> {
-        self.images.get(image).map(|image| &image.words)
+    ///
+    /// # Errors
+    /// The name is ambiguous, or the boxes need the image's size, which [`Images`](crate::Images) can find.
+    pub fn words(&self, image: &Id) -> Result<Option<Arc<[Word]>>> {
+        let entry = self.images.find([image.as_str()])?;
+        entry.map(|entry| entry.value.finish(None).map_err(|problem| entry.error(problem))).transpose()
     }
 
     /// The number of images.
     pub fn len(&self) -> usize {
-        self.images.len()
+        self.images.entries().len()
     }
 
     /// Whether there are no images.
     pub fn is_empty(&self) -> bool {
         self.images.is_empty()
     }
+}
 
-    fn merge(&mut self, path: &Path, images: Vec<(Id, Arc<[Word]>)>) -> Result<()> {
-        if images.is_empty() {
-            return Err(DataError::Empty { path: path.into(), what: "images" });
+/// Reads OCR into one table: Rosetta's, Amazon Rekognition's, Google Vision's, or TAP's `_info.npy` files.
+///
+/// A path is a file of many images, a file of one, a folder of either, or an LMDB store. The format is known
+/// from the content. An image may be listed more than once if its words and boxes are the same each time.
+///
+/// # Errors
+/// A file is malformed or has no images; an image has different numbers of words and boxes, boxes in the
+/// wrong unit, or two entries that differ.
+pub fn read_ocr(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Ocr> {
+    let mut images = Names::<Marks>::default();
+    for path in paths {
+        let found = read_source(path.as_ref())?;
+        if found.is_empty() {
+            return Err(DataError::Empty { path: path.as_ref().into(), what: "images" });
         }
-        let file: Arc<Path> = path.into();
-        self.images.reserve(images.len());
-        for (id, words) in images {
-            match self.images.entry(id) {
-                Entry::Vacant(slot) => {
-                    slot.insert(Image { words, file: file.clone() });
-                }
-                Entry::Occupied(known) if known.get().words == words => {}
-                Entry::Occupied(known) => {
-                    let (image, earlier) = (known.key().clone(), known.get().file.to_path_buf());
-                    return Err(DataError::ConflictingOcr { path: path.into(), earlier, image });
+        images.reserve(found.len());
+        for (name, file, words) in found {
+            match images.same(&name) {
+                None => images.insert(name, file, words),
+                Some(known) if known.value.same(&words) => {}
+                Some(known) => {
+                    let (path, earlier) = (file.to_path_buf(), known.file.to_path_buf());
+                    return Err(DataError::ConflictingOcr { path, earlier, image: name.into() });
                 }
             }
         }
-        Ok(())
     }
+    Ok(Ocr { images: images.into() })
 }
 
-/// Reads Rosetta OCR files, with or without boxes, into one table.
-///
-/// An image may be listed more than once if its words and boxes are the same each time.
-///
-/// # Errors
-/// A file is malformed or has no images; an image has different numbers of words and boxes, boxes in
-/// pixels, or two entries that differ.
-pub fn read_ocr(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Ocr> {
-    let mut ocr = Ocr::default();
-    for path in paths {
-        ocr.merge(path.as_ref(), rosetta::read(path.as_ref())?)?;
+fn read_source(path: &Path) -> Result<Vec<Read>> {
+    if !path.is_dir() && !store::recognises(path)? {
+        return json::read(&walk::single(path)?);
     }
-    Ok(ocr)
+    let stored = |(name, record): (String, store::Stored)| match record.open()?.words()? {
+        Some(words) => Ok(vec![(name, record.file().clone(), words)]),
+        None => Err(DataError::image(record.file(), name, "has no `ocr_tokens`")),
+    };
+    let files = if path.is_dir() { walk::files(path, &["json"])? } else { Vec::new() };
+    // All are collected before the first error is taken, so that it is the same in every run.
+    let found: Vec<Result<_>> =
+        store::list(path)?.into_par_iter().map(stored).chain(files.par_iter().map(json::read)).collect();
+    Ok(found.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }

@@ -1,21 +1,12 @@
 //! Rosetta's OCR format, which TextVQA ships: in files of its own, or inline in version 0.5's questions.
 
 use std::fmt;
-use std::path::Path;
-use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Word, clamped_box};
-use crate::io::json::{Text, read_rows};
-use crate::{DataError, Id, Result};
-
-/// A box may overshoot the image, and a rotated word in a narrow image may be longer than the image is
-/// wide. But no word's position and size are all this small in pixels.
-const MAX_FRACTION: f64 = 4.0;
-
-/// An image's words, or what is wrong with them, worded to follow the record's name.
-pub(crate) type Words = std::result::Result<Arc<[Word]>, String>;
+use crate::boxes::{Checked, Corners, Marks, Shape, Size};
+use crate::io::json::Text;
+use crate::{Id, Word};
 
 /// An element of `ocr_info`.
 #[derive(Deserialize)]
@@ -28,7 +19,7 @@ pub(crate) struct Info<'a> {
     bounding_box: Option<Keyed>,
 }
 
-/// In fractions of the image. The file's `rotation` is not read.
+/// In fractions of the image, before it is turned about its centre by `rotation` degrees.
 #[derive(Deserialize, Serialize)]
 struct BoundingBox {
     #[serde(alias = "topLeftX")]
@@ -37,18 +28,18 @@ struct BoundingBox {
     top_left_y: f64,
     width: f64,
     height: f64,
+    #[serde(skip_serializing)]
+    rotation: Option<f64>,
 }
 
 impl BoundingBox {
-    fn corners(&self, index: usize) -> std::result::Result<[f32; 4], String> {
-        let Self { top_left_x: x, top_left_y: y, width, height } = *self;
-        if [x, y, width, height].iter().any(|value| value.abs() > MAX_FRACTION) {
-            return Err(format!(
-                "has a box that seems to be in pixels (ocr_info[{index}]: x {x}, y {y}, width {width}, \
-                 height {height}); divide by the image's width and height"
-            ));
+    fn shape(&self) -> Shape {
+        let Self { top_left_x: x, top_left_y: y, width, height, rotation } = *self;
+        let corners = [x, y, x + width, y + height];
+        match rotation {
+            None | Some(0.0) => Shape::Fractions(corners),
+            Some(degrees) => Shape::Turned(corners, degrees),
         }
-        Ok(clamped_box(x, y, x + width, y + height))
     }
 }
 
@@ -75,69 +66,39 @@ impl<'de> de::Visitor<'de> for KeyedVisitor {
     }
 }
 
-/// Pairs `ocr_tokens` with the boxes in `ocr_info`. Returns `None` if a record has neither.
-pub(crate) fn words(tokens: Option<Vec<Text>>, info: Option<Vec<Info>>) -> Option<Words> {
-    match (tokens, info) {
-        (None, None) => None,
-        (Some(tokens), None) => {
-            Some(Ok(tokens.into_iter().map(|token| Word { text: token.into(), bbox: None }).collect()))
+/// Pairs `ocr_tokens` with MMF's `ocr_normalized_boxes`, or else with the boxes in `ocr_info`.
+///
+/// Returns `None` if a record has no words in either place.
+pub(crate) fn words(
+    tokens: Option<Vec<Text>>,
+    info: Option<Vec<Info>>,
+    normalized: Option<Vec<Corners>>,
+    size: Option<Size>,
+) -> Option<Checked<Marks>> {
+    Some(match (tokens, info) {
+        (None, None) => return None,
+        (Some(tokens), info) if info.is_none() || normalized.is_some() => {
+            let boxes = normalized.as_deref().map(|boxes| (boxes, Shape::Fractions as fn(_) -> _));
+            Marks::paired("ocr_normalized_boxes", tokens.into_iter().map(String::from).collect(), boxes, size)
         }
-        (Some(tokens), Some(info)) if tokens.len() != info.len() => {
-            Some(Err(format!("has {} OCR words but {} boxes", tokens.len(), info.len())))
+        (tokens, info) => boxed_words(tokens, info.unwrap_or_default(), size),
+    })
+}
+
+fn boxed_words(tokens: Option<Vec<Text>>, info: Vec<Info>, size: Option<Size>) -> Checked<Marks> {
+    match (&tokens, info.iter().position(|info| info.word.is_none())) {
+        (Some(tokens), _) if tokens.len() != info.len() => {
+            return Err(format!("has {} OCR words but {} boxes", tokens.len(), info.len()));
         }
-        (tokens, Some(info)) => Some(boxed_words(tokens.unwrap_or_default(), info)),
+        (None, Some(index)) => return Err(format!("has no `word` in ocr_info[{index}]")),
+        _ => {}
     }
-}
-
-fn boxed_words(tokens: Vec<Text>, info: Vec<Info>) -> Words {
-    let mut tokens = tokens.into_iter();
-    let mut words = Vec::with_capacity(info.len());
-    for (index, Info { word, bounding_box }) in info.into_iter().enumerate() {
-        let text = tokens.next().or(word).ok_or_else(|| format!("has no `word` in ocr_info[{index}]"))?;
-        words.push(Word {
-            text: text.into(),
-            bbox: bounding_box.map(|Keyed(b)| b.corners(index)).transpose()?,
-        });
-    }
-    Ok(words.into())
-}
-
-/// TextVQA names an image by `image_id`, and ST-VQA by `file_path`.
-pub(crate) fn image_name<E: de::Error>(
-    image_id: Option<Id>,
-    file_path: Option<Id>,
-) -> std::result::Result<Id, E> {
-    image_id.or(file_path).ok_or_else(|| E::custom("missing field `image_id` or `file_path`"))
-}
-
-/// One image, converted as soon as it is parsed so that the raw form is never held for a whole file.
-struct Row(Id, Option<Words>);
-
-impl<'de> Deserialize<'de> for Row {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(expecting = "an object with `image_id` and `ocr_tokens`")]
-        struct Raw<'a> {
-            image_id: Option<Id>,
-            file_path: Option<Id>,
-            #[serde(borrow)]
-            ocr_tokens: Option<Vec<Text<'a>>>,
-            #[serde(borrow)]
-            ocr_info: Option<Vec<Info<'a>>>,
-        }
-        let raw = Raw::deserialize(deserializer)?;
-        Ok(Self(image_name(raw.image_id, raw.file_path)?, words(raw.ocr_tokens, raw.ocr_info)))
-    }
-}
-
-pub(super) fn read(path: &Path) -> Result<Vec<(Id, Arc<[Word]>)>> {
-    let checked = |Row(image, words)| match words.unwrap_or_else(|| Err("has no `ocr_tokens`".to_owned())) {
-        Ok(words) => Ok((image, words)),
-        Err(problem) => {
-            Err(DataError::Record { path: path.into(), record: format!("image {image}"), problem })
-        }
+    let mut tokens = tokens.into_iter().flatten();
+    let word = |Info { word, bounding_box }: Info| {
+        let text = tokens.next().map(String::from).or_else(|| word.map(String::from));
+        (text.unwrap_or_default(), bounding_box.map(|Keyed(keyed)| keyed.shape()))
     };
-    read_rows(path)?.into_iter().map(checked).collect()
+    Marks::new("ocr_info", info.into_iter().map(word), size)
 }
 
 /// One image's entry, for writing. It has `ocr_info` only if some word has a box.
@@ -158,7 +119,7 @@ pub(crate) fn entry<'a>(image_id: &'a Id, words: &'a [Word]) -> impl Serialize +
         word: &word.text,
         bounding_box: word.bbox.map(|corners| {
             let [x1, y1, x2, y2] = corners.map(f64::from);
-            BoundingBox { top_left_x: x1, top_left_y: y1, width: x2 - x1, height: y2 - y1 }
+            BoundingBox { top_left_x: x1, top_left_y: y1, width: x2 - x1, height: y2 - y1, rotation: None }
         }),
     };
     Entry {

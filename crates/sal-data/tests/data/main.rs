@@ -1,8 +1,12 @@
 //! The crate's behaviour as seen from outside, one module a topic.
 
 mod captions;
+mod damage;
+mod extraction;
 mod figures;
 mod files;
+mod formats;
+mod images;
 mod model;
 mod predictions;
 mod real;
@@ -33,6 +37,7 @@ impl Scratch {
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
         self.path(name)
     }
@@ -40,6 +45,11 @@ impl Scratch {
     fn file_count(&self) -> usize {
         self.dir().read_dir().unwrap().count()
     }
+}
+
+/// A file that `tests/oracle/formats.py` wrote.
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/fixtures/formats").join(name)
 }
 
 /// Asserts that `result` is an error whose chain of messages has each of `parts`.

@@ -1,7 +1,7 @@
 use sal_data::{Answered, Prediction, Result, join_predictions, read_predictions, write_predictions};
 use serde_json::{Value, json};
 
-use crate::{Scratch, assert_error};
+use crate::{Scratch, assert_error, fixture};
 
 fn join(predictions: Value, annotations: Value) -> Result<Vec<Answered>> {
     let scratch = Scratch::new();
@@ -71,4 +71,47 @@ fn repeats_and_gaps_in_either_file_are_named() {
     assert_error(join(predictions([1, 2]), test_set), &["q.json", "no answers for 2 questions (1, 2)"]);
     let null = json!([{"question_id": 1, "answer": null}]);
     assert_error(join(null, annotations([1])), &["p.json", "[0].answer", "expected a string"]);
+}
+
+#[test]
+fn every_format_of_predictions_joins_every_format_of_questions() {
+    for predictions in ["predictions/evalai.json", "predictions/llava.jsonl"] {
+        for questions in
+            ["questions/textvqa.json", "imdb/numpy_types.npy", "parquet/gzip.parquet", "parquet/shards"]
+        {
+            let joined = join_predictions(fixture(predictions), fixture(questions)).unwrap();
+            let seen: Vec<_> = joined.iter().map(|row| (row.id.as_str(), row.prediction.as_str())).collect();
+            assert_eq!(seen, [("1", "stop"), ("2", "no"), ("30000000000", "1.50"), ("4", "66")]);
+            assert_eq!(joined[0].answers, ["stop", "Stop"]);
+        }
+    }
+    assert_error(
+        read_predictions(fixture("predictions/llava.jsonl")),
+        &["llava.jsonl", "with their questions"],
+    );
+}
+
+#[test]
+fn llavas_lines_are_matched_by_image_and_question() {
+    let scratch = Scratch::new();
+    let asked = |id, text| json!({"question_id": id, "image_id": "a", "question": text, "answers": ["x"]});
+    let questions =
+        scratch.write("q.json", json!([asked(1, "Why?"), asked(2, "why?"), asked(3, "Who?")]).to_string());
+    let join = |rows: &[(&str, &str, &str)]| {
+        let line = |(id, prompt, text): &_| {
+            format!("{}\r\n\r\n", json!({"question_id": id, "prompt": prompt, "text": text}))
+        };
+        let joined = join_predictions(
+            scratch.write("p.jsonl", rows.iter().map(line).collect::<String>()),
+            &questions,
+        )?;
+        Ok(joined.into_iter().map(|row| row.prediction).collect::<Vec<_>>())
+    };
+    let (why, again) = (("a", "Why?\nBe brief.", "first"), ("a", "WHY? ", "second"));
+    assert_eq!(join(&[("3", "who?", "me"), why, again]).unwrap(), ["first", "second", "me"]);
+    assert_error(join(&[why, again]), &["missing predictions for question 3"]);
+    assert_error(join(&[why, again, why]), &["p.jsonl", "more than one entry for question 2"]);
+    assert_error(join(&[("3", "when?", "now")]), &["p.jsonl", "image 3 has no question \"when?\"", "q.json"]);
+    let cut = scratch.write("p.jsonl", "{\"question_id\": 1, \"answer\": \"x\"}\n{\"question_id\": 2, \"ans");
+    assert_error(read_predictions(cut), &["p.jsonl", "cut off at record 2"]);
 }

@@ -30,7 +30,7 @@ fn words_of(mut image: Value) -> Result<Vec<Word>> {
     image["image_id"] = "sign".into();
     let scratch = Scratch::new();
     let ocr = read_ocr([scratch.write("ocr.json", file(json!([image])))])?;
-    Ok(ocr.words(&"sign".into()).unwrap().to_vec())
+    Ok(ocr.words(&"sign".into())?.unwrap().to_vec())
 }
 
 #[test]
@@ -215,7 +215,8 @@ proptest! {
         answers in prop::collection::vec("x.{0,5}", 0..3),
         words in prop::collection::vec(any_word(), 0..4),
     ) {
-        let records = [Record { id: 7.into(), question, answers, words: words.into(), objects: Arc::default() }];
+        let (words, objects, visual) = (words.into(), Arc::default(), Default::default());
+        let records = [Record { id: 7.into(), image: "a/b.jpg".into(), question, answers, words, objects, visual }];
         let scratch = Scratch::new();
         let (questions, ocr) = (scratch.path("q.json"), scratch.path("ocr.json"));
         write_records(&records, &questions, &ocr).unwrap();
@@ -236,4 +237,67 @@ proptest! {
             Err(error) => prop_assert!(error.to_string().contains("q.json")),
         }
     }
+}
+
+#[test]
+fn a_long_list_reads_the_same_wherever_it_is_cut() {
+    let scratch = Scratch::new();
+    // Every row of the second file holds something that looks like the start of a row.
+    for decoy in [json!(null), json!([{"answers": 1}, {"answers": 2}])] {
+        let row = |id: u64| json!({"answers": ["x"], "image_id": "a", "more": decoy, "question": "?", "question_id": id});
+        let text = file((0..20_000).map(row).collect());
+        let questions = read_questions(scratch.write("q.json", &text)).unwrap();
+        assert!(questions.into_iter().map(|question| question.id).eq((0..20_000).map(Id::from)));
+        let broken = text.replace(":19000}", ":19000.5}");
+        assert_error(read_questions(scratch.write("q.json", broken)), &["data[19000].question_id"]);
+    }
+    let nested = format!(r#"{{"info": {{"data": [{}]}}, "data": [{}]}}"#, question(1, "a"), question(2, "a"));
+    assert_eq!(read_questions(scratch.write("q.json", nested)).unwrap()[0].id, 2.into());
+}
+
+#[test]
+fn a_rotated_box_becomes_the_upright_box_around_it() {
+    let scratch = Scratch::new();
+    let turned = |degrees: f64, size: Option<[u32; 2]>| {
+        let mut row = question(1, "a");
+        // In an image of 400 x 200, this is 100 x 50 pixels around the point (200, 100).
+        row["ocr_info"] = json!([info("a", [0.375, 0.375, 0.25, 0.25])]);
+        row["ocr_info"][0]["bounding_box"]["rotation"] = degrees.into();
+        [row["image_width"], row["image_height"]] = [0, 1].map(|axis| json!(size.map(|size| size[axis])));
+        let records = read_records(scratch.write("q.json", file(json!([row]))), None)?;
+        let bbox = records[0].words[0].bbox.unwrap();
+        Ok([0, 1, 2, 3].map(|side| (bbox[side] * [400.0, 200.0][side % 2]).round()))
+    };
+    assert_eq!(turned(90.0, Some([400, 200])).unwrap(), [175.0, 50.0, 225.0, 150.0]);
+    // Half the box is 50 cos 30 + 25 sin 30 = 55.8 across, and 50 sin 30 + 25 cos 30 = 46.7 down.
+    assert_eq!(turned(-30.0, Some([400, 200])).unwrap(), [144.0, 53.0, 256.0, 147.0]);
+    assert_eq!(turned(180.0, None).unwrap(), [150.0, 75.0, 250.0, 125.0]);
+    assert_error(turned(30.0, None), &["q.json", "question 1 has rotated boxes", "size is unknown"]);
+}
+
+#[test]
+fn the_services_quirks_are_read_or_named() {
+    let vertices = json!([{"x": 50, "y": -5}, {"x": 100, "y": 25}, {"x": 50, "y": 50}, {"y": 25}]);
+    let word_at = |polygon: Value| json!({"description": "a", "boundingPoly": polygon});
+    let (diamond, nowhere) = (word_at(json!({"vertices": vertices})), word_at(json!({})));
+    let page = |width: u32| json!({"pages": [{"width": width, "height": 100}]});
+    let google = json!({"textAnnotations": [diamond, diamond, nowhere], "fullTextAnnotation": page(200)});
+    assert_eq!(words_of(google).unwrap(), [word("a", Some([0.0, 0.0, 0.5, 0.5])), word("a", None)]);
+    assert_error(
+        words_of(json!({"textAnnotations": [diamond, diamond]})),
+        &["image sign has boxes in pixels"],
+    );
+    let tiny = json!({"textAnnotations": [diamond, diamond], "fullTextAnnotation": page(10)});
+    assert_error(words_of(tiny), &["far outside its 10 x 100 pixels"]);
+    assert_error(words_of(json!({"responses": [{"error": {"message": "quota"}}]})), &["image sign", "quota"]);
+
+    let amazon = |kind: &str, left: f64| {
+        let sides = json!({"Left": left, "Top": 0.5, "Width": -0.25, "Height": 0});
+        words_of(
+            json!({"TextDetections": [{"DetectedText": "a", "Type": kind, "Geometry": {"BoundingBox": sides}}]}),
+        )
+    };
+    assert_eq!(amazon("WORD", 0.5).unwrap(), [word("a", Some([0.25, 0.5, 0.5, 0.5]))]);
+    assert_error(amazon("WORD", 50.0), &["image sign", "in pixels"]);
+    assert_error(amazon("LINE", 0.5), &["image sign", "none of type WORD"]);
 }
