@@ -34,10 +34,14 @@ pub enum VisionError {
         MAX_PIXELS / 1_000_000
     )]
     ImageSize { path: PathBuf, width: u32, height: u32 },
+    #[error("{path}: cannot process the image")]
+    Extract { path: PathBuf, source: Box<VisionError> },
 
     /// `problem` goes on from the model's name, as in "has no tensor x".
     #[error("model {model:?} {problem}")]
     Model { model: String, problem: String },
+    #[error("the word {word:?} has the box {bbox:?}, which is not x1, y1, x2, y2 as fractions of the image")]
+    WordBox { word: String, bbox: [f32; 4] },
     #[error("the setting {name} must be {rule}")]
     Setting { name: &'static str, rule: &'static str },
 }
