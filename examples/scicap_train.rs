@@ -46,12 +46,22 @@ struct Args {
     overrides: Overrides,
 }
 
+/// The paper's ROUGE-2 and normalised ROUGE-2, with PegasusX-large on the whole challenge.
+const PAPER: [(&str, f64, f64); 5] = [
+    ("base", 0.28, 3.806),
+    ("+ OCR", 0.27, 3.987),
+    ("+ refinement", 0.27, 4.1),
+    ("+ BRIO", 0.24, 4.08),
+    ("consensus", 0.25, 4.49),
+];
+
 fn print_row(stage: &str, captions: &[Caption], figures: &[Figure]) -> Result<()> {
     let references = figures.iter().map(|figure| figure.caption.as_deref().unwrap_or_default());
     let s = score_captions(captions.iter().map(|caption| caption.caption.as_str()).zip(references))?;
     let [r1n, r2n] = [s.rouge1_normalized, s.rouge2_normalized].map(|score| score.unwrap_or(f64::NAN));
+    let (_, paper_r2, paper_r2n) = PAPER.into_iter().find(|row| row.0 == stage).unwrap_or_default();
     println!(
-        "{stage:<12} {:>6.3} {:>6.3} {:>6.3} {:>6.3} {r1n:>6.2} {r2n:>6.2} {:>6.1}",
+        "{stage:<12} {:>6.3} {:>6.3} {:>6.3} {:>6.3} {r1n:>6.2} {r2n:>6.2} {:>6.1} {paper_r2:>10.2} {paper_r2n:>6.2}",
         s.bleu4, s.rouge1, s.rouge2, s.rouge_l, s.mean_length
     );
     Ok(())
@@ -78,7 +88,7 @@ fn main() -> Result<()> {
     let mut finish =
         |stage: &'static str, captioner: &Captioner, training: Training, val: &[Figure]| -> Result<()> {
             let mut progress = Progress::new(stage, captioner.settings().train.steps);
-            training.run(&scratch.path().join(stage), |event| progress.show(event))?;
+            training.run(scratch.path().join(stage), |event| progress.show(event))?;
             rows.push((stage, captioner.captions(val, |_| ())?));
             Ok(())
         };
@@ -128,6 +138,6 @@ fn main() -> Result<()> {
         captions: rows.iter().rev().map(|(_, captions)| captions[index].caption.clone()).collect(),
     });
     rows.push(("consensus", consensus(alternatives.collect(), captioner.settings().length_floor)));
-    println!("{:<12} BLEU-4    R-1    R-2    R-L  R-1-n  R-2-n length", "stage");
+    println!("{:<12} BLEU-4    R-1    R-2    R-L  R-1-n  R-2-n length paper: R-2  R-2-n", "stage");
     rows.iter().try_for_each(|(stage, captions)| print_row(stage, captions, &val))
 }

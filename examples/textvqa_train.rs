@@ -12,8 +12,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use sal_cli::{DeviceOptions, Overrides, Progress, explain_out_of_memory};
-use sal_data::{ModelFiles, nearest_word_scenes, read_ocr, read_records};
+use sal_cli::{DeviceOptions, Overrides, Progress, SourceOptions, answered, explain_out_of_memory};
+use sal_data::{Images, ModelFiles, nearest_word_scenes};
 use sal_train::Recipe;
 use sal_vqa::{Sal, Settings, Training};
 
@@ -21,14 +21,13 @@ use sal_vqa::{Sal, Settings, Training};
 #[derive(Parser)]
 struct Args {
     /// TextVQA or ST-VQA questions to train on.
-    #[arg(long, requires = "val")]
-    train: Option<PathBuf>,
+    #[arg(long, requires = "val", num_args = 1..)]
+    train: Vec<PathBuf>,
     /// Questions to validate on.
     #[arg(long, requires = "train")]
     val: Option<PathBuf>,
-    /// Rosetta OCR for their images.
-    #[arg(long, requires = "train", num_args = 1..)]
-    ocr: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceOptions,
     /// A T5 by Hugging Face id or folder.
     #[arg(long, default_value = "google-t5/t5-small")]
     model: String,
@@ -46,17 +45,19 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let recipe = Recipe { steps: 200, batch_size: 16, learning_rate: 5e-4, ..Recipe::default() };
-    let mut settings = args.overrides.apply(Settings { train: recipe, ..Settings::default() })?;
-    settings.train.steps = args.steps.unwrap_or(settings.train.steps);
-
-    let (train, val) = match (&args.train, &args.val) {
-        (Some(train), Some(val)) => {
-            let ocr = read_ocr(&args.ocr)?;
-            (read_records(train, Some(&ocr))?, read_records(val, Some(&ocr))?)
+    let (train, val) = match args.val {
+        Some(val) => {
+            let images = Images::open(&args.sources.sources())?;
+            (answered(&images, &args.train)?, answered(&images, &[val])?)
         }
-        _ => (nearest_word_scenes(3200, 1), nearest_word_scenes(500, 2)),
+        None => (nearest_word_scenes(3200, 1), nearest_word_scenes(500, 2)),
     };
+
+    let recipe = Recipe { steps: 200, batch_size: 16, learning_rate: 5e-4, ..Recipe::default() };
+    let mut settings =
+        args.overrides.apply(Settings { train: recipe, ..Settings::default() }.with_features_of(&train))?;
+    settings.train.steps = args.steps.unwrap_or(settings.train.steps);
+    settings.record_inputs(&train, None)?;
 
     let backend = args.device.open()?;
     let sal = Sal::pretrained(&ModelFiles::open(&args.model)?, settings, &backend)?;
@@ -65,7 +66,7 @@ fn main() -> Result<()> {
 
     let mut progress = Progress::new("train", sal.settings().train.steps);
     let best = Training::new(&sal, &train, &val)?.run(out, |event| progress.show(event));
-    let best = best.map_err(|error| explain_out_of_memory(error.into(), "train.batch_size"))?;
+    let best = best.map_err(|error| explain_out_of_memory(error.into(), "train.tokens_per_pass"))?;
     drop(progress);
     println!("accuracy {:.1} on {} new questions", best.score, val.len());
 

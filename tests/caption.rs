@@ -63,8 +63,9 @@ fn a_brio_step_equals_pytorchs() -> Result<()> {
         })?;
         let mut training = Training::brio(&captioner, &figures, &candidates, &figures)?;
         let visits = (0..3).map(|example| Visit { example, number: example as u64 }).collect();
-        let loss =
-            training.accumulate(&Batch { key: Key::new(0), visits }).map_err(anyhow::Error::from_boxed)?;
+        let loss = training
+            .accumulate(&Batch::whole(&training, Key::new(0), visits))
+            .map_err(anyhow::Error::from_boxed)?;
         assert_close(&loss, &want["loss"], 1e-5, "the loss");
         let slots = captioner.model().params().plan().slots();
         for (name, slot) in

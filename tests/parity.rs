@@ -121,19 +121,35 @@ fn tiny_models_equal_transformers() -> Result<()> {
     Ok(())
 }
 
+/// Compares what transformers makes of `model` with what we make of `files`.
+fn compare_live(model: impl AsRef<std::ffi::OsStr>, files: &ModelFiles) -> Result<()> {
+    let (oracle, script) =
+        (tempfile::tempdir()?, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/oracle/seq2seq.py"));
+    ensure!(
+        Command::new("python3").arg(script).arg(model).arg(oracle.path()).status()?.success(),
+        "{script} failed"
+    );
+    compare(files, oracle.path(), &cpu())
+}
+
 #[test]
 #[ignore = "needs the hub, and Python with transformers"]
 fn pretrained_models_equal_transformers() -> Result<()> {
-    for id in ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"] {
-        let oracle = tempfile::tempdir()?;
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/oracle/seq2seq.py");
-        ensure!(
-            Command::new("python3").args([script, id]).arg(oracle.path()).status()?.success(),
-            "{script} failed"
-        );
-        compare(&ModelFiles::open(id)?, oracle.path(), &cpu())?;
-    }
-    Ok(())
+    let ids = ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"];
+    ids.into_iter().try_for_each(|id| compare_live(id, &ModelFiles::open(id)?))
+}
+
+#[test]
+#[ignore = "needs Python with transformers"]
+fn transformers_gives_our_results_for_an_export() -> Result<()> {
+    let (run, export, records) =
+        (tempfile::tempdir()?, tempfile::tempdir()?, sal_data::nearest_word_scenes(4, 0));
+    let train = Recipe { steps: 5, batch_size: 4, learning_rate: 1e-3, ..Recipe::default() };
+    let sal =
+        sal_vqa::Sal::pretrained(&files("flan"), sal_vqa::Settings { train, ..Default::default() }, &cpu())?;
+    sal_vqa::Training::new(&sal, &records, &records)?.run(&run, |_| ())?;
+    sal_seq2seq::folder::export(&ModelFiles::open_dir(&run)?, export.path())?;
+    compare_live(export.path(), &ModelFiles::open_dir(&run)?)
 }
 
 /// See tests/oracle/diverse_beams.py.

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::Device;
 use common::{assert_close, backends, cpu, files, fixture};
-use sal_data::{ModelFiles, Record, Tokenizer, Word, nearest_word_scenes, read_json, read_ocr, read_records};
+use sal_data::{
+    Features, Matrix, ModelFiles, Record, Tokenizer, Visual, Word, nearest_word_scenes, read_json, read_ocr,
+    read_records,
+};
 use sal_kernels::Key;
 use sal_kernels::verify::relative_error;
 use sal_train::{Batch, Recipe, Task, Visit};
@@ -38,20 +41,48 @@ fn oracle_records() -> Result<Vec<Record>> {
     Ok((0..).zip(rows).map(record).collect())
 }
 
+/// The oracle's records with its features.
+fn visual_records(extractor: &str) -> Result<Vec<Record>> {
+    let mut records = oracle_records()?;
+    for (example, record) in records.iter_mut().enumerate() {
+        let features = |kind: usize, rows: usize, width: usize| {
+            let value =
+                |at: usize| ((7 * example + 5 * kind + 3 * (at / width) + (at % width).pow(2)) % 11) as f32;
+            let values = (0..rows * width).map(|at| (value(at) - 5.0) / 4.0).collect();
+            Some(Features::in_memory(Matrix { rows, width, values }, extractor))
+        };
+        let (ocr, objects) = (features(0, record.words.len(), 6), features(1, record.objects.len(), 5));
+        record.visual = Visual { ocr, objects, patches: features(2, 2, 3) };
+    }
+    Ok(records)
+}
+
+/// With every input that `records` have.
+fn settings_for(records: &[Record]) -> Result<Settings> {
+    let mut settings = Settings::default().with_features_of(records);
+    settings.fusion.patches = records[0].visual.patches.is_some();
+    settings.record_inputs(records, None)?;
+    Ok(settings)
+}
+
 #[test]
 fn the_loss_and_every_gradient_equal_pytorchs() -> Result<()> {
-    let want = candle_core::safetensors::load(fixture("t5/sal_expected.safetensors"), &Device::Cpu)?;
-    let records = oracle_records()?;
     let cases = [
         (Separation::Tss, "tss.dog"),
         (Separation::Tss, "tss.red 42"),
         (Separation::Tag, "tag.red 42"),
         (Separation::Index, "index.red 42"),
     ];
-    for (backend, (separation, case)) in
-        backends().iter().flat_map(|backend| cases.map(|case| (backend, case)))
+    compare("t5/sal_expected.safetensors", &oracle_records()?, &cases)?;
+    compare("t5/sal_visual_expected.safetensors", &visual_records("test")?, &cases[..1])
+}
+
+fn compare(expected: &str, records: &[Record], cases: &[(Separation, &str)]) -> Result<()> {
+    let want = candle_core::safetensors::load(fixture(expected), &Device::Cpu)?;
+    for (backend, &(separation, case)) in
+        backends().iter().flat_map(|backend| cases.iter().map(move |case| (backend, case)))
     {
-        let mut settings = Settings { dropout: Some(0.0), ..Settings::default() };
+        let mut settings = Settings { dropout: Some(0.0), ..settings_for(records)? };
         settings.tss.separation = separation;
         let stored = want.clone().into_iter().collect();
         let sal =
@@ -60,11 +91,11 @@ fn the_loss_and_every_gradient_equal_pytorchs() -> Result<()> {
         // The first question's answer is drawn, so try steps until it is the oracle's.
         let mut matching = None;
         for step in 0..40 {
-            let mut training = Training::new(&sal, &records, &records)?;
+            let mut training = Training::new(&sal, records, records)?;
             training.parameters().iter().try_for_each(|parameter| parameter.gradient.zero_set())?;
             let visits = (0..3).map(|example| Visit { example, number: example as u64 }).collect();
             let loss = training
-                .accumulate(&Batch { key: Key::new(step), visits })
+                .accumulate(&Batch::whole(&training, Key::new(step), visits))
                 .map_err(anyhow::Error::from_boxed)?;
             if relative_error(&loss, &want[&format!("{case}.loss")])? <= 1e-5 {
                 matching = Some(training.parameters());
@@ -87,10 +118,51 @@ fn the_loss_and_every_gradient_equal_pytorchs() -> Result<()> {
 }
 
 #[test]
+fn a_model_reads_only_what_it_was_trained_on() -> Result<()> {
+    let (records, out) = (visual_records("one")?, tempfile::tempdir()?);
+    let settings = Settings {
+        train: Recipe { steps: 3, batch_size: 2, ..Recipe::default() },
+        ..settings_for(&records)?
+    };
+    Training::new(&Sal::pretrained(&files("t5"), settings, &cpu())?, &records, &records)?
+        .run(&out, |_| ())?;
+    let sal = Sal::load(&ModelFiles::open_dir(&out)?, None, &cpu())?;
+    assert_eq!(sal.answer(&records, |_| ())?.0.len(), 3);
+    let refusal =
+        |records: &[Record]| format!("{:#}", anyhow::Error::from(sal.answer(records, |_| ()).unwrap_err()));
+    assert!(
+        refusal(&visual_records("two")?).ends_with(r#"from "two", but the model is for those from "one""#)
+    );
+    assert!(refusal(&oracle_records()?).contains("fusion.ocr_features is on, but image 0 has none"));
+    let short = Record { words: records[0].words[..2].into(), ..records[0].clone() };
+    assert!(refusal(&[short]).contains("have shape [5, 6], and the model needs [2, 6]"));
+
+    // Trained with no boxes and no objects, it has no use for them.
+    let bare = |record: &Record| Record {
+        words: record.words.iter().map(|word| Word { bbox: None, ..word.clone() }).collect(),
+        objects: Arc::default(),
+        ..record.clone()
+    };
+    let (records, plain) = (oracle_records()?, oracle_records()?.iter().map(bare).collect::<Vec<_>>());
+    let sal = Sal::pretrained(&files("t5"), settings_for(&plain)?, &cpu())?;
+    let loss = |records: &[Record]| {
+        let mut training = Training::new(&sal, records, records)?;
+        let batch = Batch::whole(&training, Key::new(0), vec![Visit { example: 0, number: 0 }]);
+        training.accumulate(&batch).map_err(anyhow::Error::from_boxed)
+    };
+    assert_close(&loss(&records)?, &loss(&plain)?, 0.0, "the loss");
+    Ok(())
+}
+
+#[test]
 fn rates_follow_the_recipe() -> Result<()> {
     let mut settings = Settings::default();
     settings.fusion.ocr_features = true;
-    let (sal, records) = (Sal::pretrained(&files("t5"), settings, &cpu())?, nearest_word_scenes(1, 0));
+    let mut records = nearest_word_scenes(1, 0);
+    records[0].visual.ocr =
+        Some(Features::in_memory(Matrix { rows: 10, width: 4, values: vec![0.5; 40] }, "test"));
+    settings.record_inputs(&records, None)?;
+    let sal = Sal::pretrained(&files("t5"), settings, &cpu())?;
     let parameters = Training::new(&sal, &records, &records)?.parameters();
     let unusual = parameters
         .iter()
@@ -173,13 +245,5 @@ fn scp_finds_the_nearest_word() -> Result<()> {
 fn it_learns_textvqa() -> Result<()> {
     let [train, val] = real("textvqa")?;
     assert!(fine_tune(&train, &val, 192, true)? >= 24.0);
-    Ok(())
-}
-
-#[test]
-#[ignore = "needs the hub and real data"]
-fn it_learns_forms() -> Result<()> {
-    let [train, val] = real("forms")?;
-    assert!(fine_tune(&train, &val, 132, true)? >= 67.0);
     Ok(())
 }

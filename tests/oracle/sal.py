@@ -36,13 +36,19 @@ RECORDS: list[dict[str, Any]] = [
     {"question": "which sea?", "answers": ["sky 7"], "words": [["sky", [0.4, 0.4, 0.5, 0.5]]] * 2, "objects": []},
 ]
 SOFT_SCORES = [{"dog": 0.9, "red 42": 1.0}, {"moon": 1.0}, {"sky 7": 1.0}]
+# Of the words' features, the objects' and the patches.
+WIDTHS, PATCHES = (6, 5, 3), 2
+
+
+def feature(example: int, kind: int, row: int) -> list[float]:
+    return [((7 * example + 5 * kind + 3 * row + column * column) % 11 - 5) / 4 for column in range(WIDTHS[kind])]
 
 
 class Sal:
-    def __init__(self, separation: str) -> None:
+    def __init__(self, separation: str, visual: bool = False) -> None:
         self.t5 = transformers.AutoModelForSeq2SeqLM.from_pretrained(MODEL, attn_implementation="eager").eval()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        self.separation = separation
+        self.separation, self.visual = separation, visual
         width, heads = self.t5.config.d_model, self.t5.config.num_heads
         shapes: dict[str, tuple[int, ...]] = {"scp.table": (32, heads), "fusion.segment.weight": (3, width)}
         for kind in ("ocr", "object"):
@@ -52,19 +58,25 @@ class Sal:
                 f"{term}.linear.bias": (width,),
                 f"{term}.norm.weight": (width,),
             }
+        if visual:
+            shapes["fusion.segment.weight"] = (4, width)
+            for term, inputs in (("ocr.feature", WIDTHS[0]), ("object.feature", WIDTHS[1]), ("patch", WIDTHS[2])):
+                shapes |= {
+                    f"fusion.{term}.linear.weight": (width, inputs),
+                    f"fusion.{term}.linear.bias": (width,),
+                    f"fusion.{term}.norm.weight": (width,),
+                }
         generator = torch.Generator().manual_seed(1)
         self.own = {name: torch.randn(shape, generator=generator).requires_grad_() for name, shape in shapes.items()}
 
     def pieces(self, text: str) -> list[int]:
         return list(self.tokenizer(text.lower(), add_special_tokens=False).input_ids)
 
-    def box_term(self, kind: str, box: Box) -> Tensor | float:
-        if box is None:
+    def term(self, name: str, values: Box) -> Tensor | float:
+        if values is None:
             return 0.0
-        weight, bias, gain = (
-            self.own[f"fusion.{kind}.box.{n}"] for n in ("linear.weight", "linear.bias", "norm.weight")
-        )
-        return F.rms_norm(weight @ torch.tensor(box) + bias, gain.shape, gain, 1e-6)
+        weight, bias, gain = (self.own[f"fusion.{name}.{n}"] for n in ("linear.weight", "linear.bias", "norm.weight"))
+        return F.rms_norm(weight @ torch.tensor(values) + bias, gain.shape, gain, 1e-6)
 
     def source(self, record: dict[str, Any]) -> tuple[Tensor, Tensor]:
         """The embeddings, and the encoder's whole bias."""
@@ -79,7 +91,9 @@ class Sal:
                 continue
             for index, (text, box) in enumerate([(prefix, None), *record[key]]):
                 pieces = self.pieces(text) + ending
-                rows += [table[piece] + segments[segment] + self.box_term(kind, box) for piece in pieces]
+                seen = feature(RECORDS.index(record), segment - 1, index - 1) if self.visual and index > 0 else None
+                added = segments[segment] + self.term(f"{kind}.box", box) + self.term(f"{kind}.feature", seen)
+                rows += [table[piece] + added for piece in pieces]
                 if self.separation == "tag" and index > 0:
                     rows[-1] = rows[-1] + table[separator]
                 steps += [5 if self.separation == "index" and index > 1 else 1] + [1] * (len(pieces) - 1)
@@ -89,6 +103,11 @@ class Sal:
                     else None
                 )
                 cells += [cell] * len(pieces)
+
+        for patch in range(PATCHES * self.visual):
+            rows.append(segments[3] + self.term("patch", feature(RECORDS.index(record), 2, patch)))
+            steps.append(1)
+            cells.append(None)
 
         attention = self.t5.encoder.block[0].layer[0].SelfAttention
         positions = torch.tensor(steps).cumsum(0)
@@ -112,10 +131,10 @@ class Sal:
         return total / live
 
 
-def main() -> None:
+def expect(cases: list[tuple[str, str]], visual: bool) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
-    for separation, first in (("tss", "dog"), ("tss", "red 42"), ("tag", "red 42"), ("index", "red 42")):
-        sal = Sal(separation)
+    for separation, first in cases:
+        sal = Sal(separation, visual)
         loss = sal.loss([first, "moon", "sky 7"])
         loss.backward()
         own = {f"sal.{name}": value for name, value in sal.own.items()}
@@ -124,7 +143,13 @@ def main() -> None:
         for name, value in [*sal.t5.named_parameters(), *own.items()]:
             assert value.grad is not None, name
             tensors[f"{separation}.{first}.{name}"] = value.grad
-    save_file(tensors, MODEL / "sal_expected.safetensors")
+    return tensors
+
+
+def main() -> None:
+    cases = [("tss", "dog"), ("tss", "red 42"), ("tag", "red 42"), ("index", "red 42")]
+    save_file(expect(cases, visual=False), MODEL / "sal_expected.safetensors")
+    save_file(expect(cases[:1], visual=True), MODEL / "sal_visual_expected.safetensors")
     (MODEL / "sal_records.json").write_text(json.dumps(RECORDS) + "\n")
 
 

@@ -105,9 +105,6 @@ impl BrioSpec {
         }
         let visits: Vec<Visit> =
             (0..count).map(|example| Visit { example, number: example as u64 }).collect();
-        let steps = visits
-            .chunks(self.batch)
-            .map(|visits| sal_train::Batch { key: Key::new(visits[0].number), visits: visits.into() });
 
         let settings = Settings { dropout: Some(0.0), ..captioner.settings().clone() };
         let plain = Training::brio(
@@ -118,15 +115,10 @@ impl BrioSpec {
         )?;
         let training = Training::brio(&captioner, &figures, &candidates, &figures)?;
         let optimizer = Optimizer::new(&training.parameters(), &Settings::brio_recipe(), backend)?;
-        Ok(Box::new(Work {
-            training,
-            plain,
-            captioner,
-            optimizer,
-            steps: steps.collect(),
-            batches,
-            qualities,
-        }))
+        let step =
+            |visits: &[Visit]| sal_train::Batch::whole(&training, Key::new(visits[0].number), visits.into());
+        let steps = visits.chunks(self.batch).map(step).collect();
+        Ok(Box::new(Work { training, plain, captioner, optimizer, steps, batches, qualities }))
     }
 }
 

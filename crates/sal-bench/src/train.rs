@@ -22,6 +22,9 @@ pub struct TrainSpec {
     /// The dropout rate.
     #[arg(long, default_value_t = 0.1)]
     pub dropout: f32,
+    /// Compute activations again in the backward pass, as train.recompute does.
+    #[arg(long)]
+    pub recompute: bool,
 }
 
 struct Work {
@@ -41,7 +44,7 @@ impl TrainSpec {
         let optimizer =
             Optimizer::new(&[Parameter::flat("model", model.params(), &grads)], &Recipe::default(), backend)?;
         Ok(Box::new(Work {
-            model,
+            model: model.with_recomputation(self.recompute),
             batches,
             grads,
             optimizer,

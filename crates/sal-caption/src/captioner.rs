@@ -72,7 +72,7 @@ impl Captioner {
                 return Err(CaptionError::Budget { what, tokens, limit: stack.max_tokens(), settings });
             }
         }
-        Ok(Self { model, encoder, settings })
+        Ok(Self { model: model.with_recomputation(settings.train.recompute), encoder, settings })
     }
 
     /// The encoder-decoder.
@@ -123,6 +123,11 @@ impl Captioner {
 
     /// Writes a complete model to `dir`, creating it if need be.
     pub fn save(&self, dir: &Path) -> Result<()> {
-        Ok(folder::save(dir, TASK, &self.settings, &self.model, &self.encoder.tokenizer, Vec::new())?)
+        self.describe(dir)?;
+        Ok(self.model.save(dir, Vec::new())?)
+    }
+
+    pub(crate) fn describe(&self, dir: &Path) -> Result<()> {
+        Ok(folder::describe(dir, TASK, &self.settings, &self.model, &self.encoder.tokenizer)?)
     }
 }

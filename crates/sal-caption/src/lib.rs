@@ -13,7 +13,7 @@
 //!
 //! let files = ModelFiles::open(sal_caption::DEFAULT_MODEL)?;
 //! let captioner = Captioner::load(&files, &backend, Ok::<Settings, sal_caption::CaptionError>)?;
-//! Training::new(&captioner, &train, &val)?.run("model".as_ref(), |event| eprintln!("{event:?}"))?;
+//! Training::new(&captioner, &train, &val)?.run("model", |event| eprintln!("{event:?}"))?;
 //! let captions = captioner.captions(&val, |_| ())?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -1,16 +1,16 @@
 //! Fine-tuning and BRIO as a task for the trainer.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use candle_core::{Tensor, Var};
 use rayon::prelude::*;
 use sal_brio::{Brio, Ranking};
 use sal_data::{Figure, Id};
-use sal_kernels::Grads;
 use sal_kernels::loss::{Loss, Targets};
-use sal_seq2seq::{DropoutRates, Noise, Target, Tokens, folder};
-use sal_train::{Batch, Event, Parameter, Task, TaskError, Validation};
+use sal_kernels::{Grads, Key};
+use sal_seq2seq::{DropoutRates, Noise, Target, Tokens};
+use sal_train::{Batch, Event, Identity, Parameter, Run, Size, Task, TaskError, Validation, Visit};
 
 use crate::{Candidates, CaptionError, Captioner, Result, Summary};
 
@@ -24,7 +24,6 @@ pub struct Training {
     candidates: Option<Vec<(Vec<Vec<u32>>, Ranking)>>,
     validation: (Vec<Vec<u32>>, Vec<String>),
     summaries: [Summary; 2],
-    out: Option<PathBuf>,
 }
 
 fn references<'a>(what: &'static str, figures: &'a [Figure]) -> Result<Vec<&'a str>> {
@@ -58,7 +57,6 @@ impl Training {
             candidates: None,
             validation: (held_out, expected.into_iter().map(str::to_owned).collect()),
             summaries: [first, second],
-            out: None,
         })
     }
 
@@ -106,14 +104,18 @@ impl Training {
         if self.candidates.is_some() { "normalised ROUGE-2 with its length floor" } else { "ROUGE-2 x 100" }
     }
 
-    /// Trains by the captioner's recipe, and keeps the best model in `out`, which must be new or
-    /// empty. A model whose captions have collapsed is never kept. The model in memory ends with the
-    /// last step's weights.
-    pub fn run(mut self, out: &Path, report: impl FnMut(Event)) -> Result<Validation> {
-        folder::claim(out)?;
-        self.out = Some(out.into());
+    /// Trains by the captioner's recipe. The run's folder gets the best model, checkpoints and logs. A
+    /// model whose captions have collapsed is never the best. The model in memory ends with the last
+    /// step's weights.
+    pub fn run(mut self, run: impl Into<Run>, report: impl FnMut(Event)) -> Result<Validation> {
         let captioner = self.captioner.clone();
-        Ok(sal_train::train(&mut self, &captioner.settings().train, captioner.model().backend(), report)?)
+        Ok(sal_train::train(
+            &mut self,
+            &captioner.settings().train,
+            captioner.model().backend(),
+            run,
+            report,
+        )?)
     }
 
     fn step(&mut self, batch: &Batch) -> Result<Tensor> {
@@ -145,8 +147,13 @@ impl Training {
 
         let (logits, tape) = model.forward(&model.source(&inputs)?, &target, Some(&noise))?;
         let (loss, d_logits) = match self.candidates {
-            Some(_) => self.brio_loss(&logits, &target.labels, &rankings)?,
-            None => self.cross_entropy().mean(model.backend(), &logits, &target.one_hot())?,
+            Some(_) => self.brio_loss(&logits, &target.labels, &rankings, batch.step)?,
+            None => self.cross_entropy().part_of_mean(
+                model.backend(),
+                &logits,
+                &target.one_hot(),
+                batch.step.labels,
+            )?,
         };
         drop(logits);
         let found = model.backward(tape, &d_logits, &mut self.grads)?;
@@ -158,9 +165,15 @@ impl Training {
         Loss::CrossEntropy { smoothing: self.captioner.settings().label_smoothing }
     }
 
-    /// The paper's equation 4, and its gradient in the logits. The loss heads give each token's loss,
-    /// and candle differentiates the small sum over those.
-    fn brio_loss(&self, logits: &Tensor, labels: &Tokens, rankings: &[Ranking]) -> Result<(Tensor, Tensor)> {
+    /// This pass's part of the paper's equation 4 for a whole `step`, and its gradient in the logits. The
+    /// loss heads give each token's loss, and candle differentiates the small sum over those.
+    fn brio_loss(
+        &self,
+        logits: &Tensor,
+        labels: &Tokens,
+        rankings: &[Ranking],
+        step: Size,
+    ) -> Result<(Tensor, Tensor)> {
         let (backend, brio) = (self.captioner.model().backend(), Brio::new(self.captioner.settings().brio)?);
         let (references, candidates) = labels.lengths().split_at(rankings.len());
         let (split, ids) = (references.iter().sum::<usize>(), labels.ids().values());
@@ -178,12 +191,13 @@ impl Training {
             ));
         }
 
-        let cross_entropy = heads[0].0.mean_all()?;
+        let cross_entropy = (heads[0].0.sum_all()? / step.labels as f64)?;
         let ranking = match heads.get(1) {
             Some((losses, ..)) => brio.ranking_loss(&brio.scores(&losses.neg()?, candidates)?, rankings)?,
             None => cross_entropy.zeros_like()?,
         };
-        let total = brio.total(&cross_entropy, &ranking)?;
+        let total =
+            brio.total(&cross_entropy, &(ranking * (rankings.len() as f64 / step.examples as f64))?)?;
         let found = total.backward()?;
         let gradient = |(losses, loss, logits, targets): &(Var, Loss, Tensor, Targets)| {
             loss.backward(
@@ -209,13 +223,29 @@ impl Task for Training {
         vec![Parameter::flat("backbone", self.captioner.model().params(), &self.grads)]
     }
 
+    fn size(&self, _: Key, Visit { example, .. }: Visit) -> Size {
+        let ranked =
+            self.candidates.iter().map(|all| &all[example]).filter(|(_, ranking)| ranking.pairs() > 0);
+        let candidates: usize = ranked.flat_map(|(candidates, _)| candidates).map(Vec::len).sum();
+        let labels = self.labels[example].len();
+        Size { examples: 1, tokens: self.inputs[example].len() + labels + candidates, labels }
+    }
+
     fn accumulate(&mut self, batch: &Batch) -> std::result::Result<Tensor, TaskError> {
         Ok(self.captioner.model().backend().clone().run(|| self.step(batch))?)
     }
 
-    fn validate(&mut self) -> std::result::Result<Option<f64>, TaskError> {
-        let ((inputs, references), settings) = (&self.validation, self.captioner.settings());
-        let captions = self.captioner.write(inputs, &settings.search, |_| ())?.concat();
+    fn validation_examples(&self) -> usize {
+        self.validation.0.len()
+    }
+
+    fn predict(&mut self, examples: &[usize]) -> std::result::Result<Vec<String>, TaskError> {
+        let inputs: Vec<_> = examples.iter().map(|&example| self.validation.0[example].clone()).collect();
+        Ok(self.captioner.write(&inputs, &self.captioner.settings().search, |_| ())?.concat())
+    }
+
+    fn score(&self, captions: &[String]) -> std::result::Result<Option<f64>, TaskError> {
+        let (references, settings) = (&self.validation.1, self.captioner.settings());
         let pairs = || captions.iter().map(String::as_str).zip(references.iter().map(String::as_str));
         // A bare label scores well on normalised ROUGE, so the score cannot be left to reject it.
         if 4 * pairs().filter(|(caption, reference)| is_bare(caption) && !is_bare(reference)).count()
@@ -234,8 +264,18 @@ impl Task for Training {
         }))
     }
 
-    fn save(&mut self) -> std::result::Result<(), TaskError> {
-        Ok(self.out.iter().try_for_each(|out| self.captioner.save(out))?)
+    fn identity(&self) -> std::result::Result<Identity, TaskError> {
+        let ranked = self.candidates.iter().flatten().map(|(candidates, _)| candidates);
+        Ok(Identity::default()
+            .with_settings("", self.captioner.settings())?
+            .with_settings("backbone", &self.captioner.model().architecture().config)?
+            .with_data("training data", self.inputs.iter().zip(&self.labels))?
+            .with_data("validation data", self.validation.0.iter().zip(&self.validation.1))?
+            .with_data("candidates", ranked)?)
+    }
+
+    fn describe(&self, dir: &Path) -> std::result::Result<(), TaskError> {
+        Ok(self.captioner.describe(dir)?)
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use candle_core::Device;
 use sal_kernels::{Backend, Precision};
+use sal_train::Launch;
 
 /// Where and at what precision to run.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
@@ -37,7 +38,13 @@ enum PrecisionChoice {
 impl DeviceOptions {
     /// Opens the device, and says on stderr which it is.
     pub fn open(self) -> Result<Backend> {
-        let cpu = || Backend::new(&Device::Cpu);
+        self.open_for(None)
+    }
+
+    /// Opens the device of a process that a launcher may have started. Its local rank chooses the GPU.
+    pub fn open_for(self, launch: Option<Launch>) -> Result<Backend> {
+        let (cpu, cuda) =
+            (|| Backend::new(&Device::Cpu), || cuda(launch.map_or(0, |launch| launch.local_rank)));
         let mut backend = match self.device {
             DeviceChoice::Cpu => cpu()?,
             DeviceChoice::Cuda => cuda()?,
@@ -53,14 +60,21 @@ impl DeviceOptions {
             Some(PrecisionChoice::Bf16) => backend = backend.with_precision(Precision::Bf16)?,
             None => {}
         }
-        eprintln!("device: {backend}");
+        match launch {
+            Some(Launch { rank, ranks, .. }) => eprintln!("rank {rank} of {ranks}, device: {backend}"),
+            None => eprintln!("device: {backend}"),
+        }
         Ok(backend)
     }
 }
 
-fn cuda() -> Result<Backend> {
+#[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
+fn cuda(local_rank: usize) -> Result<Backend> {
+    // A launcher may show each rank only its own GPU.
     #[cfg(feature = "cuda")]
-    return Backend::cuda(0).context("device cuda cannot be opened; check nvidia-smi, or use --device cpu");
+    return Backend::cuda_devices()
+        .and_then(|count| Backend::cuda(local_rank % count.max(1)))
+        .context("device cuda cannot be opened; check nvidia-smi, or use --device cpu");
     #[cfg(not(feature = "cuda"))]
     anyhow::bail!("device cuda is not compiled in; build with `--features cuda`, or use --device cpu")
 }

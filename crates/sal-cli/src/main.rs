@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{Common, bench, caption, doctor, generate, score, vqa};
+use commands::{Common, bench, caption, data, doctor, export, generate, score, vqa};
 
 /// Train and run models that answer questions about text in images, or caption figures.
 #[derive(Parser)]
@@ -26,6 +26,11 @@ enum Command {
     /// Train a figure captioner, or caption figures with it.
     #[command(subcommand)]
     Caption(caption::Command),
+    /// Look over a data set before training on it.
+    #[command(subcommand)]
+    Data(data::Command),
+    /// Write a trained model's backbone as transformers loads it.
+    Export(export::Export),
     /// Score a predictions file.
     #[command(subcommand)]
     Score(score::Command),
@@ -37,14 +42,20 @@ enum Command {
     Doctor,
 }
 
+/// What to lower when a training step does not fit.
+const PASS: &str = "train.tokens_per_pass, or set train.recompute=true";
+
 fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
     let (result, sizes) = match command {
-        Command::Vqa(command @ vqa::Command::Train(_)) => {
-            (command.run(&common), "--batch-size, or tss.ocr_tokens")
-        }
+        Command::Vqa(command @ vqa::Command::Train(_)) => (command.run(&common), PASS),
         Command::Vqa(command) => (command.run(&common), "tss.ocr_tokens"),
-        Command::Caption(command) => (command.run(&common), "--batch-size, or input.paragraph_tokens"),
+        Command::Caption(command @ (caption::Command::Train { .. } | caption::Command::Brio { .. })) => {
+            (command.run(&common), PASS)
+        }
+        Command::Caption(command) => (command.run(&common), "input.paragraph_tokens"),
+        Command::Data(command) => (command.run(&common), ""),
+        Command::Export(command) => (command.run(&common), ""),
         Command::Score(command) => (command.run(&common), ""),
         Command::Generate(command) => {
             (command.run(&common), "--max-new-tokens, or the length of the longest line")

@@ -17,7 +17,7 @@ pub struct Progress {
 
 impl Progress {
     /// For `total` units of `what`.
-    pub fn new(what: &'static str, total: u64) -> Self {
+    pub fn new(what: impl Into<std::borrow::Cow<'static, str>>, total: u64) -> Self {
         let template = "{prefix} {bar:30} {pos}/{len} [{elapsed} + {eta}] {msg}";
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         Self {
@@ -47,9 +47,17 @@ impl Progress {
                 self.bar.set_message(format!("loss {mean:.3}, rate {rate:.1e}"));
                 self.advance(1);
             }
-            Event::Collapsed { step } => {
-                self.bar.suspend(|| eprintln!("step {step}: the outputs have collapsed; not saved"))
+            Event::Skipped { step } => {
+                self.bar.suspend(|| eprintln!("checkpoint-{step} is damaged, so it is skipped and renamed"))
             }
+            Event::Resumed { step } => {
+                self.bar.suspend(|| eprintln!("resuming from checkpoint-{step}"));
+                self.bar.set_position(step);
+                self.bar.reset_eta();
+            }
+            Event::Collapsed { step } => self
+                .bar
+                .suspend(|| eprintln!("step {step}: the outputs have collapsed; not kept as the best")),
             Event::Validated { validation, best } => self.bar.suspend(|| {
                 let note = if best { " (best so far, saved)" } else { "" };
                 eprintln!("step {}: validation score {:.2}{note}", validation.step, validation.score);

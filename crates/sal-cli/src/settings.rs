@@ -10,22 +10,20 @@ use toml::{Table, Value};
 /// Changes to a command's settings.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Overrides {
-    /// A TOML file of settings.
+    /// A TOML file of settings. It may be repeated, and later files win.
     #[arg(long, global = true, value_name = "FILE.toml")]
-    pub config: Option<PathBuf>,
+    pub config: Vec<PathBuf>,
     /// One setting, such as scp.enabled=false. It wins over --config, and may be repeated.
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
 }
 
 impl Overrides {
-    /// `settings` with the file applied, and then each `--set`.
+    /// `settings` with each file applied, and then each `--set`.
     pub fn apply<T: Serialize + DeserializeOwned>(&self, mut settings: T) -> Result<T> {
-        if let Some(path) = &self.config {
-            let text = sal_data::read_text(path)?;
-            let changed =
-                text.parse().map_err(anyhow::Error::from).and_then(|changes| change(&settings, changes));
-            settings = changed.with_context(|| path.display().to_string())?;
+        for path in &self.config {
+            settings = apply_toml(&settings, &sal_data::read_text(path)?)
+                .with_context(|| path.display().to_string())?;
         }
         for assignment in &self.set {
             let changed = parse(assignment).and_then(|changes| change(&settings, changes));
@@ -33,6 +31,11 @@ impl Overrides {
         }
         Ok(settings)
     }
+}
+
+/// `settings` with a TOML document applied.
+pub fn apply_toml<T: Serialize + DeserializeOwned>(settings: &T, text: &str) -> Result<T> {
+    change(settings, text.parse()?)
 }
 
 /// `a.b=1` as a table. A value that is not TOML is a string, so that words need no quotes.

@@ -57,6 +57,13 @@ impl Backend {
         Self::new(&crate::gpu::cuda::open(ordinal)?)
     }
 
+    /// How many NVIDIA GPUs this process sees.
+    #[cfg(feature = "cuda")]
+    pub fn cuda_devices() -> Result<usize> {
+        use candle_core::cuda::WrapErr;
+        Ok(candle_core::cuda::cudarc::driver::CudaContext::device_count().w()? as usize)
+    }
+
     /// The CUDA kernels' sources, run on the CPU. It is very slow, and only for tests.
     #[cfg(feature = "cuda-emulation")]
     pub fn emulated_cuda() -> Self {

@@ -46,6 +46,7 @@ pub mod norm;
 mod params;
 mod random;
 pub mod rows;
+mod stored;
 pub mod top_k;
 pub mod verify;
 
@@ -53,5 +54,6 @@ pub use autograd::track;
 pub use backend::{Backend, Precision};
 pub use gpu::{Replay, Varying};
 pub use host::Isa;
-pub use params::{Grads, Init, Params, Plan, Slot};
+pub use params::{Finished, Grads, Init, Params, Plan, Slot};
 pub use random::Key;
+pub use stored::write_tensors;

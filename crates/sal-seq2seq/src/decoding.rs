@@ -8,7 +8,7 @@ use sal_kernels::rows::Indices;
 use sal_kernels::{Replay, Varying};
 
 use crate::batch::positions;
-use crate::layers::Core;
+use crate::layers::{Core, Keep};
 use crate::model::cross_layout;
 use crate::{Model, Source};
 
@@ -64,7 +64,7 @@ impl<'a> Decoding<'a> {
         if slots.saturating_mul(capacity) > MAX_CACHE_ROWS {
             bail!("{slots} rows of {capacity} tokens are past the cache's limit of {MAX_CACHE_ROWS} tokens");
         }
-        let (memory, _) = model.encode(source, None, false)?;
+        let (memory, _) = model.encode(source, None, Keep::Nothing)?;
         let caches = model.architecture().decoder.sublayers.iter().map(|sublayer| match &sublayer.core {
             Core::SelfAttention | Core::BlockAttention { .. } => {
                 let width = sublayer.output.weight.shape()[1];

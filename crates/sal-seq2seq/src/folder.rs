@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use candle_core::Tensor;
-use sal_data::{ModelFiles, Tokenizer, check_writable, read_json, write_atomic};
+use sal_data::{ModelFiles, Tokenizer, read_json, read_text, write_atomic};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Model, Result};
+use crate::{Error, Model, Result, WeightFiles, write_safetensors};
 
+/// What the names of a task's own weights start with.
+pub const OWN_PREFIX: &str = "sal.";
+const OWN_FILE: &str = "sal.safetensors";
 const MANIFEST: &str = "sal.json";
 const FORMAT_VERSION: u32 = 1;
 
@@ -32,30 +35,62 @@ pub fn settings<T: DeserializeOwned>(files: &ModelFiles, task: &str) -> Result<O
         .map(|manifest| manifest.settings))
 }
 
-/// Writes a complete model to `dir`, creating it if need be. Each file is replaced whole, and all
-/// the weights, `extra` included, are in one, written last.
-pub fn save(
+/// Writes all of a model but its weights to `dir`, creating it if need be.
+pub fn describe(
     dir: &Path,
     task: &str,
     settings: &impl Serialize,
     model: &Model,
     tokenizer: &Tokenizer,
-    extra: Vec<(String, Tensor)>,
 ) -> Result<()> {
     create(dir)?;
     let manifest = Manifest { format_version: FORMAT_VERSION, task: task.into(), settings };
     write_atomic(dir.join(MANIFEST), |out| Ok(serde_json::to_writer_pretty(out, &manifest)?))?;
     tokenizer.save(dir)?;
-    model.save(dir, extra)
+    model.save_config(dir)
 }
 
-/// Makes sure that `dir` is an empty folder that can be written to.
-pub fn claim(dir: &Path) -> Result<()> {
+/// The weights that a task added to its backbone, from among the backbone's or, in an
+/// [`export`], from the file beside them.
+pub fn own_weights(files: &ModelFiles) -> Result<Vec<(String, Tensor)>> {
+    if files.optional(MANIFEST)?.is_none() {
+        return Ok(Vec::new());
+    }
+    let weights = WeightFiles::of(
+        files,
+        files.optional(OWN_FILE)?.map_or_else(|| files.weights(), |own| Ok(vec![own]))?,
+    )?;
+    select(&weights, true)
+}
+
+/// Writes a trained model to a new or empty folder as transformers would: `model.safetensors` has
+/// the backbone alone, and the task's own weights are in `sal.safetensors`. The result is still a
+/// complete model.
+pub fn export(files: &ModelFiles, dir: &Path) -> Result<()> {
+    let (manifest, config) = (files.file(MANIFEST)?, files.file("config.json")?);
+    let (weights, own, tokenizer) = (WeightFiles::open(files)?, own_weights(files)?, Tokenizer::load(files)?);
     create(dir)?;
     if dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::FolderInUse(dir.into()));
     }
-    Ok(check_writable(dir.join(MANIFEST))?)
+    let generation = files.optional("generation_config.json")?;
+    for (name, path) in
+        [(MANIFEST, Some(manifest)), ("config.json", Some(config)), ("generation_config.json", generation)]
+    {
+        if let Some(text) = path.map(read_text).transpose()? {
+            write_atomic(dir.join(name), |out| out.write_all(text.as_bytes()))?;
+        }
+    }
+    tokenizer.save(dir)?;
+    if !own.is_empty() {
+        write_safetensors(&dir.join(OWN_FILE), &own)?;
+    }
+    write_safetensors(&dir.join("model.safetensors"), &select(&weights, false)?)
+}
+
+fn select(weights: &WeightFiles, own: bool) -> Result<Vec<(String, Tensor)>> {
+    let names = weights.names().filter(|name| name.starts_with(OWN_PREFIX) == own);
+    names.map(|name| Ok((name.to_owned(), weights.get(name)?))).collect()
 }
 
 fn create(dir: &Path) -> Result<()> {

@@ -8,7 +8,7 @@ use sal_kernels::rows::Indices;
 use sal_kernels::{Backend, Grads, Key, Params, bias, matmul};
 
 use crate::batch::{check_lengths, positions, ranges};
-use crate::layers::{Linear, Scope, Sites, StackTape};
+use crate::layers::{Keep, Linear, Scope, Sites, StackTape};
 use crate::{Architecture, Noise, Source, Target, Tokens};
 
 /// A trainable encoder-decoder. Clones share the weights.
@@ -16,6 +16,7 @@ use crate::{Architecture, Noise, Source, Target, Tokens};
 pub struct Model {
     architecture: Arc<Architecture>,
     params: Params,
+    recompute: bool,
 }
 
 /// What [`Model::backward`] needs from [`Model::forward`].
@@ -44,13 +45,23 @@ impl Model {
         value: impl FnMut(&str) -> Result<Tensor>,
     ) -> Result<Self> {
         let params = Params::load(architecture.plan.clone(), backend, value)?;
-        Ok(Self { architecture: architecture.into(), params })
+        Ok(Self { architecture: architecture.into(), params, recompute: false })
     }
 
     /// With random weights, drawn as for training from scratch.
     pub fn random(architecture: Architecture, backend: &Backend, key: Key) -> Result<Self> {
         let params = Params::random(architecture.plan.clone(), backend, key)?;
-        Ok(Self { architecture: architecture.into(), params })
+        Ok(Self { architecture: architecture.into(), params, recompute: false })
+    }
+
+    /// With `recompute`, a [`Tape`] keeps only each sub-layer's input, and the backward pass computes
+    /// the rest again. The gradients are the same.
+    pub fn with_recomputation(self, recompute: bool) -> Self {
+        Self { recompute, ..self }
+    }
+
+    fn keep(&self) -> Keep {
+        if self.recompute { Keep::Inputs } else { Keep::All }
     }
 
     /// The network.
@@ -113,7 +124,7 @@ impl Model {
         }
         let cross = cross_layout(&source.lengths, lengths, &target.sources)?;
         self.backend().run(|| {
-            let (memory, encoder) = self.encode(source, noise, true)?;
+            let (memory, encoder) = self.encode(source, noise, self.keep())?;
             let sites = noise.map(|noise| {
                 let (key, tokens) = (noise.key.named("decoder"), noise.target_places(target));
                 let source = noise.source_places(&source.lengths);
@@ -134,7 +145,7 @@ impl Model {
             };
             let decoder_inputs = target.shifted(self.architecture.tokens.start);
             let (hidden, decoder) =
-                decoder.forward(&self.params, &scope, &self.embed(&decoder_inputs)?, true)?;
+                decoder.forward(&self.params, scope, &self.embed(&decoder_inputs)?, self.keep())?;
             let logits = self.head(&hidden)?;
             Ok((logits, Tape { encoder, decoder, decoder_inputs, hidden }))
         })
@@ -176,7 +187,7 @@ impl Model {
         &self,
         source: &Source,
         noise: Option<&Noise>,
-        record: bool,
+        keep: Keep,
     ) -> Result<(Tensor, StackTape)> {
         check_lengths("source", &source.lengths)?;
         let want = [source.lengths.iter().sum(), self.width()];
@@ -206,7 +217,7 @@ impl Model {
             blocks.map(|blocks| blocks.layout(lengths, true).map(|shifted| (lengths.len(), shifted)));
         let scope =
             Scope { positions, own, blocks: blocks.transpose()?, cross: None, sites: sites.transpose()? };
-        encoder.forward(&self.params, &scope, &source.embeddings.detach().contiguous()?, record)
+        encoder.forward(&self.params, scope, &source.embeddings.detach().contiguous()?, keep)
     }
 }
 

@@ -1,15 +1,13 @@
 //! Reading and writing weight files.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use candle_core::pickle::PthTensors;
 use candle_core::safetensors::MmapedSafetensors;
 use candle_core::{Context, DType, Device, Tensor};
-use safetensors::tensor::{Metadata, TensorInfo};
 use sal_data::{ModelFiles, write_atomic};
-use sal_kernels::Backend;
+use sal_kernels::{Backend, write_tensors};
 
 use crate::{Architecture, Error, Model, Result};
 
@@ -55,8 +53,12 @@ impl File {
 impl WeightFiles {
     /// Opens `model.safetensors` or `pytorch_model.bin`, or the shards of either.
     pub fn open(files: &ModelFiles) -> Result<Self> {
+        Self::of(files, files.weights()?)
+    }
+
+    pub(crate) fn of(files: &ModelFiles, paths: Vec<PathBuf>) -> Result<Self> {
         let mut weights = Self { model: files.name().to_owned(), files: Vec::new(), index: BTreeMap::new() };
-        for path in files.weights()? {
+        for path in paths {
             let file = File::open(&path).map_err(|source| weights.failed(source))?;
             weights
                 .index
@@ -140,9 +142,8 @@ impl Model {
             .collect()
     }
 
-    /// Writes the config files and then `model.safetensors` to an existing folder, as transformers
-    /// does. `extra` tensors go in the same file, so that one rename replaces all weights together.
-    pub fn save(&self, dir: &Path, extra: Vec<(String, Tensor)>) -> Result<()> {
+    /// Writes the config files to an existing folder, as transformers does.
+    pub fn save_config(&self, dir: &Path) -> Result<()> {
         let Architecture { config, generation, .. } = self.architecture();
         for (name, value) in [("config.json", Some(config)), ("generation_config.json", generation.as_ref())]
         {
@@ -150,38 +151,18 @@ impl Model {
                 write_atomic(dir.join(name), |out| Ok(serde_json::to_writer_pretty(out, value)?))?;
             }
         }
+        Ok(())
+    }
+
+    /// Writes the config files and then `model.safetensors`. `extra` tensors go in the same file, so
+    /// that one rename replaces all weights together.
+    pub fn save(&self, dir: &Path, extra: Vec<(String, Tensor)>) -> Result<()> {
+        self.save_config(dir)?;
         write_safetensors(&dir.join("model.safetensors"), &[self.named_weights()?, extra].concat())
     }
 }
 
-/// Writes tensors as f32, whole or not at all, with only one of them in memory at a time.
+/// Writes tensors as f32, whole or not at all.
 pub fn write_safetensors(path: &Path, tensors: &[(String, Tensor)]) -> Result<()> {
-    let mut end = 0;
-    let infos = tensors.iter().map(|(name, tensor)| {
-        let start = end;
-        end += tensor.elem_count() * size_of::<f32>();
-        (
-            name.clone(),
-            TensorInfo {
-                dtype: safetensors::Dtype::F32,
-                shape: tensor.dims().to_vec(),
-                data_offsets: (start, end),
-            },
-        )
-    });
-    let infos = infos.collect();
-    Ok(write_atomic(path, |out| {
-        // transformers refuses a file that does not name PyTorch's layout.
-        let metadata =
-            Metadata::new(Some([("format".into(), "pt".into())].into()), infos).map_err(io::Error::other)?;
-        let mut header = serde_json::to_vec(&metadata)?;
-        header.resize(header.len().next_multiple_of(8), b' ');
-        out.write_all(&(header.len() as u64).to_le_bytes())?;
-        out.write_all(&header)?;
-        for (_, tensor) in tensors {
-            let values = tensor.flatten_all().and_then(|flat| flat.to_dtype(DType::F32)?.to_vec1::<f32>());
-            out.write_all(bytemuck::cast_slice(&values.map_err(io::Error::other)?))?;
-        }
-        Ok(())
-    })?)
+    Ok(write_atomic(path, |out| write_tensors(out, tensors))?)
 }

@@ -1,5 +1,7 @@
 //! Why a run stopped.
 
+use std::path::PathBuf;
+
 /// A result whose error is a [`TrainError`].
 pub type Result<T> = std::result::Result<T, TrainError>;
 
@@ -23,6 +25,28 @@ pub enum TrainError {
     Collapsed,
     #[error("step {step}: cannot {action}")]
     Task { step: u64, action: &'static str, source: TaskError },
+    #[error("stopped, with step {step} saved; resume the run to go on")]
+    Stopped { step: u64 },
+    #[error("{0} is not empty; choose a new folder, so that nothing is overwritten")]
+    NotEmpty(PathBuf),
+    #[error("{0} is not empty: it holds an earlier run; resume that (--resume), or choose a new folder")]
+    EarlierRun(PathBuf),
+    #[error("{0} is in use by another run")]
+    InUse(PathBuf),
+    #[error("cannot resume {dir}: {problem}")]
+    Resume { dir: PathBuf, problem: String },
+    #[error("{path} has format version {found}, and this release reads up to {known}; upgrade sal")]
+    Format { path: PathBuf, found: u32, known: u32 },
+    #[error("cannot {action} {path}")]
+    File { action: &'static str, path: PathBuf, source: std::io::Error },
+    #[error("{path}: line {line} is not an event")]
+    Log { path: PathBuf, line: usize, source: serde_json::Error },
+    #[error("cannot train on several processes: {0}")]
+    Group(String),
+    #[error("another rank has died or cannot be reached")]
+    RankLost,
+    #[error(transparent)]
+    Data(#[from] sal_data::DataError),
     #[error(transparent)]
     Tensor(#[from] candle_core::Error),
 }

@@ -2,7 +2,7 @@
 
 use candle_core::{Result, Tensor};
 use sal_kernels::adam::{Adam, State, gradient_norm};
-use sal_kernels::{Backend, Grads, Params};
+use sal_kernels::{Backend, Finished, Grads, Params};
 
 use crate::Recipe;
 
@@ -17,17 +17,28 @@ pub struct Parameter {
     pub gradient: Tensor,
     /// Multiplies the learning rate.
     pub rate_factor: f64,
+    /// Set if this is many weights in flat storage.
+    pub(crate) flat: Option<(Params, Finished)>,
 }
 
 impl Parameter {
-    /// All the weights of a model with flat storage.
+    /// One weight, at the plain learning rate.
+    pub fn new(name: &str, value: Tensor, gradient: Tensor) -> Self {
+        Self { name: name.into(), value, gradient, rate_factor: 1.0, flat: None }
+    }
+
+    /// All the weights of a model with flat storage. Each is stored under its own name.
     pub fn flat(name: &str, params: &Params, grads: &Grads) -> Self {
         Self {
-            name: name.into(),
-            value: params.flat().as_detached_tensor(),
-            gradient: grads.flat().clone(),
-            rate_factor: 1.0,
+            flat: Some((params.clone(), grads.finished())),
+            ..Self::new(name, params.flat().as_detached_tensor(), grads.flat().clone())
         }
+    }
+
+    /// Each weight's name and its part of `tensor`, which has this parameter's shape.
+    fn parts(&self, tensor: &Tensor) -> Result<Vec<(String, Tensor)>> {
+        let Some((params, _)) = &self.flat else { return Ok(vec![(self.name.clone(), tensor.clone())]) };
+        params.plan().slots().map(|(name, slot)| Ok((name.to_owned(), slot.view(tensor)?))).collect()
     }
 }
 
@@ -35,15 +46,15 @@ impl Parameter {
 pub struct Optimizer {
     backend: Backend,
     recipe: Recipe,
-    states: Vec<(State, f64)>,
-    done: u64,
+    states: Vec<(Parameter, State)>,
+    pub(crate) done: u64,
 }
 
 impl Optimizer {
     /// Starts at step 0.
     pub fn new(parameters: &[Parameter], recipe: &Recipe, backend: &Backend) -> Result<Self> {
         let states =
-            parameters.iter().map(|each| Ok((State::new(&each.value, &each.gradient)?, each.rate_factor)));
+            parameters.iter().map(|each| Ok((each.clone(), State::new(&each.value, &each.gradient)?)));
         Ok(Self {
             backend: backend.clone(),
             recipe: recipe.clone(),
@@ -66,12 +77,41 @@ impl Optimizer {
         };
         self.done += 1;
         self.backend.run(|| {
-            let gradients: Vec<&Tensor> = self.states.iter().map(|(state, _)| &state.gradient).collect();
-            let norm = gradient_norm(&self.backend, &gradients)?;
-            for (state, factor) in &self.states {
-                Adam { rate: adam.rate * factor, ..adam }.update(&self.backend, state, &norm)?;
+            let norm = self.norm(|state| &state.gradient)?;
+            for (parameter, state) in &self.states {
+                Adam { rate: adam.rate * parameter.rate_factor, ..adam }.update(
+                    &self.backend,
+                    state,
+                    &norm,
+                )?;
             }
             Ok(norm)
         })
+    }
+
+    pub(crate) fn norm(&self, of: impl Fn(&State) -> &Tensor) -> Result<Tensor> {
+        gradient_norm(&self.backend, &self.states.iter().map(|(_, state)| of(state)).collect::<Vec<_>>())
+    }
+
+    /// Every weight by name, as a view.
+    pub(crate) fn weights(&self) -> Result<Vec<(String, Tensor)>> {
+        self.named("", |state| &state.value)
+    }
+
+    /// Every weight's two moments, as views.
+    pub(crate) fn moments(&self) -> Result<Vec<(String, Tensor)>> {
+        let first = self.named("first_moment.", |state| &state.first_moment)?;
+        Ok([first, self.named("second_moment.", |state| &state.second_moment)?].concat())
+    }
+
+    /// The weights and moments as they are stored.
+    pub(crate) fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.states.iter().flat_map(|(_, state)| [&state.value, &state.first_moment, &state.second_moment])
+    }
+
+    fn named(&self, prefix: &str, of: impl Fn(&State) -> &Tensor) -> Result<Vec<(String, Tensor)>> {
+        let parts = self.states.iter().map(|(parameter, state)| parameter.parts(of(state)));
+        let parts = parts.collect::<Result<Vec<_>>>()?.into_iter().flatten();
+        Ok(parts.map(|(name, tensor)| (format!("{prefix}{name}"), tensor)).collect())
     }
 }

@@ -13,7 +13,7 @@ const PAPER: (u64, u64, [u64; 2]) = (24_000, 1000, [14_000, 19_000]);
 pub struct Recipe {
     /// Optimiser steps. Default 24,000.
     pub steps: u64,
-    /// Examples in each step. Default 36.
+    /// Examples in each step, over all ranks. Default 36.
     pub batch_size: usize,
     /// The rate between warm-up and the first milestone. Default 2e-4.
     pub learning_rate: f64,
@@ -38,6 +38,15 @@ pub struct Recipe {
     pub validate_every: u64,
     /// Decides new weights, the order of examples and dropout. Default 0.
     pub seed: u64,
+    /// Steps between checkpoints. Every validation has one too. Default 1,000.
+    pub checkpoint_every: u64,
+    /// How many of the newest checkpoints to keep, besides the best. Default 2.
+    pub keep_checkpoints: usize,
+    /// The most tokens in one forward and backward pass. A rank with more of a step accumulates its
+    /// gradient over several. Default 32,768.
+    pub tokens_per_pass: usize,
+    /// Whether the backward pass computes activations again, so that they need not be kept. Default false.
+    pub recompute: bool,
 }
 
 impl Default for Recipe {
@@ -56,11 +65,19 @@ impl Default for Recipe {
             weight_decay: 0.0,
             validate_every: 1000,
             seed: 0,
+            checkpoint_every: 1000,
+            keep_checkpoints: 2,
+            tokens_per_pass: 32_768,
+            recompute: false,
         }
     }
 }
 
 impl Recipe {
+    /// The settings that may change when a run is resumed, since they change its weights by rounding at most.
+    pub(crate) const FREE: [&str; 4] =
+        ["checkpoint_every", "keep_checkpoints", "tokens_per_pass", "recompute"];
+
     /// Refuses settings that make no sense.
     pub fn check(&self) -> Result<()> {
         let positive = |x: f64| x > 0.0 && x.is_finite();
@@ -82,6 +99,9 @@ impl Recipe {
             ("epsilon", self.epsilon, "at least 1e-12", positive(self.epsilon) && self.epsilon >= 1e-12),
             ("weight_decay", self.weight_decay, "from 0 to 1", share(self.weight_decay)),
             ("validate_every", self.validate_every as f64, "1 or more", self.validate_every > 0),
+            ("checkpoint_every", self.checkpoint_every as f64, "1 or more", self.checkpoint_every > 0),
+            ("keep_checkpoints", self.keep_checkpoints as f64, "1 or more", self.keep_checkpoints > 0),
+            ("tokens_per_pass", self.tokens_per_pass as f64, "1 or more", self.tokens_per_pass > 0),
         ];
         match rules.into_iter().find(|(.., holds)| !holds) {
             Some((setting, value, rule, _)) => {

@@ -3,7 +3,7 @@
 use rand::seq::SliceRandom;
 use sal_kernels::Key;
 
-use crate::{Batch, Visit};
+use crate::Visit;
 
 /// A new shuffle for each epoch, with batches running on from one into the next. A batch depends only
 /// on the seed and its step.
@@ -20,13 +20,10 @@ impl Sampler {
         Self { key: Key::new(seed), batch_size: batch_size as u64, order: vec![0; examples], epoch: None }
     }
 
-    /// The batch that follows `done` steps.
-    pub fn batch(&mut self, done: u64) -> Batch {
+    /// The key and the visits of the step that follows `done` steps.
+    pub fn batch(&mut self, done: u64) -> (Key, Vec<Visit>) {
         let numbers = done * self.batch_size..(done + 1) * self.batch_size;
-        Batch {
-            key: self.key.named("step").fold(done),
-            visits: numbers.map(|number| self.visit(number)).collect(),
-        }
+        (self.key.named("step").fold(done), numbers.map(|number| self.visit(number)).collect())
     }
 
     fn visit(&mut self, number: u64) -> Visit {
@@ -48,11 +45,11 @@ mod tests {
     fn each_epoch_visits_every_example_once_in_a_new_order() {
         let mut sampler = Sampler::new(3, 10, 4);
         let seen: Vec<usize> =
-            (0..5).flat_map(|done| sampler.batch(done).visits).map(|visit| visit.example).collect();
+            (0..5).flat_map(|done| sampler.batch(done).1).map(|visit| visit.example).collect();
         assert_ne!(seen[..10], seen[10..]);
         for epoch in seen.chunks(10) {
             assert!((0..10).all(|example| epoch.contains(&example)), "{epoch:?}");
         }
-        assert_eq!(Sampler::new(3, 10, 4).batch(2).visits, sampler.batch(2).visits);
+        assert_eq!(Sampler::new(3, 10, 4).batch(2), sampler.batch(2));
     }
 }

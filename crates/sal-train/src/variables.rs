@@ -33,11 +33,8 @@ impl Variables {
 
     /// The weights made so far, in order of name.
     pub fn parameters(&self) -> Vec<Parameter> {
-        let parameter = |(name, (value, gradient)): (&String, &(Var, Tensor))| Parameter {
-            name: name.clone(),
-            value: value.as_detached_tensor(),
-            gradient: gradient.clone(),
-            rate_factor: 1.0,
+        let parameter = |(name, (value, gradient)): (&String, &(Var, Tensor))| {
+            Parameter::new(name, value.as_detached_tensor(), gradient.clone())
         };
         self.made().iter().map(parameter).collect()
     }

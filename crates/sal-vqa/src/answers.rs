@@ -39,10 +39,14 @@ impl Answers {
         Ok(Self { distinct, given: texts.iter().filter_map(|text| indices.get(text).copied()).collect() })
     }
 
-    /// Draws one of the answers as given, adds a row to `targets` for each of its steps, and returns
-    /// its pieces.
+    /// The pieces of one of the answers as given.
+    pub fn pick(&self, key: Key) -> &[u32] {
+        &self.distinct[self.given[key.rng().random_range(0..self.given.len())]].0
+    }
+
+    /// Picks an answer, adds a row to `targets` for each of its steps, and returns its pieces.
     pub fn draw(&self, key: Key, loss: AnswerLoss, targets: &mut Targets) -> &[u32] {
-        let (pieces, _) = &self.distinct[self.given[key.rng().random_range(0..self.given.len())]];
+        let pieces = self.pick(key);
         for (step, &piece) in pieces.iter().enumerate() {
             if step == 0 && loss == AnswerLoss::Bce {
                 targets.push(self.distinct.iter().map(|(pieces, score)| (pieces[0], *score)));

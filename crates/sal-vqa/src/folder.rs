@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use candle_core::Tensor;
 use sal_data::{ModelFiles, Tokenizer};
 use sal_kernels::Backend;
-use sal_seq2seq::{WeightFiles, folder};
+use sal_seq2seq::folder;
 
-use crate::model::OWN_WEIGHTS;
 use crate::{Result, Sal, Settings, VqaError};
 
 const TASK: &str = "vqa";
@@ -21,29 +21,41 @@ impl Settings {
 impl Sal {
     /// A model to train, from a T5 or from an earlier SaL. Weights that `files` lack start afresh.
     pub fn pretrained(files: &ModelFiles, settings: Settings, backend: &Backend) -> Result<Self> {
-        settings.check()?;
-        let (backbone, tokenizer) = rayon::join(|| sal_t5::load(files, backend), || Tokenizer::load(files));
-        let (backbone, weights) = (backbone?, WeightFiles::open(files)?);
-        let own = weights.names().filter(|name| name.starts_with(OWN_WEIGHTS));
-        let stored = own.map(|name| Ok((name.to_owned(), weights.get(name)?))).collect::<Result<_>>()?;
-        Self::new(backbone, tokenizer?, settings, stored)
+        Self::with_weights(files, settings, backend, folder::own_weights(files)?)
     }
 
     /// A trained model, with the settings that it was trained with unless others are given.
     pub fn load(files: &ModelFiles, settings: Option<Settings>, backend: &Backend) -> Result<Self> {
         let model = files.name().to_owned();
         let Some(stored) = Settings::stored(files)? else { return Err(VqaError::NotTrained { model }) };
-        let (sal, weights) =
-            (Self::pretrained(files, settings.unwrap_or(stored), backend)?, WeightFiles::open(files)?);
-        match sal.own_parameters().into_iter().find(|parameter| !weights.contains(&parameter.name)) {
+        let own = folder::own_weights(files)?;
+        let sal = Self::with_weights(files, settings.unwrap_or(stored), backend, own.clone())?;
+        match sal.own_parameters().into_iter().find(|needed| own.iter().all(|(name, _)| *name != needed.name))
+        {
             Some(missing) => Err(VqaError::MissingWeight { model, name: missing.name }),
             None => Ok(sal),
         }
     }
 
+    fn with_weights(
+        files: &ModelFiles,
+        settings: Settings,
+        backend: &Backend,
+        own: Vec<(String, Tensor)>,
+    ) -> Result<Self> {
+        settings.check()?;
+        let (backbone, tokenizer) = rayon::join(|| sal_t5::load(files, backend), || Tokenizer::load(files));
+        Self::new(backbone?, tokenizer?, settings, own)
+    }
+
     /// Writes a complete model to `dir`, creating it if need be.
     pub fn save(&self, dir: &Path) -> Result<()> {
+        self.describe(dir)?;
         let own = self.own_parameters().into_iter().map(|parameter| (parameter.name, parameter.value));
-        Ok(folder::save(dir, TASK, self.settings(), self.backbone(), self.tokenizer(), own.collect())?)
+        Ok(self.backbone().save(dir, own.collect())?)
+    }
+
+    pub(crate) fn describe(&self, dir: &Path) -> Result<()> {
+        Ok(folder::describe(dir, TASK, self.settings(), self.backbone(), self.tokenizer())?)
     }
 }

@@ -1,7 +1,6 @@
 //! The model: a backbone, with fusion before it and SCP inside it.
 
 use candle_core::{Tensor, Var};
-use rayon::prelude::*;
 use sal_data::{Record, Tokenizer};
 use sal_fusion::{Fusion, Tags};
 use sal_kernels::attention::{Bias, Buckets};
@@ -9,16 +8,15 @@ use sal_kernels::dropout::Dropout;
 use sal_kernels::rows::Indices;
 use sal_kernels::{Grads, Key};
 use sal_scp::ScpBias;
+use sal_seq2seq::folder::OWN_PREFIX;
 use sal_seq2seq::search::Search;
 use sal_seq2seq::{Model, Noise, Source, SourceGrads, batches_by_length, search};
 use sal_train::{Parameter, Variables};
 use sal_tss::{Separation, Sequence, Sequencer};
 
-use crate::example::{Example, Pieces, Summary, fusion_inputs};
+use crate::example::{Example, Pieces, Summary, Visual, fusion_inputs};
+use crate::prefetch::Prefetcher;
 use crate::{Result, Settings};
-
-/// What the names of SaL's own weights start with.
-pub(crate) const OWN_WEIGHTS: &str = "sal.";
 
 /// SaL. It answers questions; [`Training`](crate::Training) trains it in place.
 pub struct Sal {
@@ -47,7 +45,7 @@ impl Sal {
     ) -> Result<Self> {
         settings.check()?;
         let variables = Variables::new(Key::new(settings.train.seed).named("weights"), stored);
-        let builder = variables.builder(backbone.backend().device()).pp(OWN_WEIGHTS.trim_end_matches('.'));
+        let builder = variables.builder(backbone.backend().device()).pp(OWN_PREFIX.trim_end_matches('.'));
         let heads = backbone.architecture().encoder.heads;
         let backend = backbone.backend().clone();
         let gather =
@@ -60,7 +58,7 @@ impl Sal {
                 .config()
                 .map(|config| ScpBias::new(config, heads, builder.pp("scp")))
                 .transpose()?,
-            backbone,
+            backbone: backbone.with_recomputation(settings.train.recompute),
             settings,
             variables,
         })
@@ -93,37 +91,44 @@ impl Sal {
         records: &[Record],
         mut progress: impl FnMut(usize),
     ) -> Result<(Vec<String>, Summary)> {
-        let examples = self.examples(records)?;
-        Ok((self.answer_examples(&examples, &mut progress)?, Summary::of(&examples)))
+        let mut examples = self.examples(records)?;
+        let all: Vec<usize> = (0..records.len()).collect();
+        Ok((self.answer_examples(&mut examples, &all, &mut progress)?, Summary::of(&examples.examples)))
     }
 
     /// The tokens that the backbone reads for one question.
     pub fn sequence(&self, record: &Record) -> Result<Sequence> {
-        Ok(Example::new(&self.sequencer, record)?.sequence)
+        Ok(Example::new(&self.sequencer, &self.settings, record)?.sequence)
     }
 
-    pub(crate) fn examples(&self, records: &[Record]) -> Result<Vec<Example>> {
-        records.par_iter().map(|record| Example::new(&self.sequencer, record)).collect()
+    pub(crate) fn examples(&self, records: &[Record]) -> Result<Prefetcher> {
+        Ok(Prefetcher::new(Example::all(&self.sequencer, &self.settings, records)?, &self.settings))
     }
 
+    /// Answers the examples with these indices.
     pub(crate) fn answer_examples(
         &self,
-        examples: &[Example],
+        examples: &mut Prefetcher,
+        indices: &[usize],
         progress: &mut dyn FnMut(usize),
     ) -> Result<Vec<String>> {
         let max_new_tokens = self.settings.answer.max_new_tokens;
-        let lengths: Vec<usize> = examples.iter().map(|example| example.sequence.len()).collect();
-        let mut answers = vec![String::new(); examples.len()];
-        for batch in batches_by_length(
-            &lengths,
-            &Search { max_new_tokens, ..Search::default() },
-            self.backbone.backend(),
-        ) {
-            let input = self.input(&batch.iter().map(|&index| &examples[index]).collect::<Vec<_>>(), None)?;
-            for (&index, ids) in
+        let lengths: Vec<usize> =
+            indices.iter().map(|&index| examples.examples[index].sequence.len()).collect();
+        let search = Search { max_new_tokens, ..Search::default() };
+        let batches = batches_by_length(&lengths, &search, self.backbone.backend());
+        let members = |batch: &Vec<usize>| batch.iter().map(|&place| indices[place]).collect::<Vec<_>>();
+        let mut answers = vec![String::new(); indices.len()];
+        for (number, batch) in batches.iter().enumerate() {
+            if let Some(next) = batches.get(number + 1) {
+                examples.start(&members(next));
+            }
+            let (examples, visual) = examples.take(&members(batch))?;
+            let input = self.input(&examples, visual, None)?;
+            for (&place, ids) in
                 batch.iter().zip(search::greedy(&self.backbone, &input.source, max_new_tokens)?)
             {
-                answers[index] = self.tokenizer().decode(&ids)?.trim().to_owned();
+                answers[place] = self.tokenizer().decode(&ids)?.trim().to_owned();
             }
             progress(batch.len());
         }
@@ -131,10 +136,15 @@ impl Sal {
     }
 
     /// Equations 1 to 6 of the paper.
-    pub(crate) fn input(&self, examples: &[&Example], noise: Option<&Noise>) -> Result<Input> {
+    pub(crate) fn input(
+        &self,
+        examples: &[&Example],
+        visual: Visual,
+        noise: Option<&Noise>,
+    ) -> Result<Input> {
         let sequences = || examples.iter().map(|example| &example.sequence);
         let lengths: Vec<usize> = sequences().map(|sequence| sequence.len()).collect();
-        let mut inputs = fusion_inputs(examples);
+        let mut inputs = fusion_inputs(examples, visual);
 
         // In tag mode the separator's embedding is looked up as one more row, so it gets its gradient.
         let tag = self.sequencer.separator_id().filter(|_| self.settings.tss.separation == Separation::Tag);

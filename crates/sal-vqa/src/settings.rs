@@ -7,7 +7,7 @@ use sal_train::Recipe;
 use sal_tss::TssConfig;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, VqaError};
+use crate::{Inputs, Result, VqaError};
 
 /// The model's and the run's settings. The defaults are the paper's.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub struct Settings {
     pub tss: TssConfig,
     /// What is added to the word embeddings.
     pub fusion: FusionConfig,
+    /// What the training data had.
+    pub inputs: Inputs,
     /// The attention bias from boxes.
     pub scp: ScpSettings,
     /// How answers are learned, written and scored.

@@ -1,33 +1,36 @@
 //! SaL as a task for the trainer.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use candle_core::Tensor;
 use rayon::prelude::*;
 use sal_data::Record;
-use sal_kernels::Grads;
 use sal_kernels::loss::{Loss, Targets};
+use sal_kernels::{Grads, Key};
 use sal_metrics::Benchmark;
-use sal_seq2seq::{DropoutRates, Noise, Target, Tokens, folder};
-use sal_train::{Batch, Event, Parameter, Task, TaskError, Validation, Visit};
+use sal_seq2seq::{DropoutRates, Noise, Target, Tokens};
+use sal_train::{Batch, Event, Identity, Parameter, Run, Size, Task, TaskError, Validation, Visit};
 
 use crate::answers::Answers;
-use crate::example::Example;
+use crate::inputs::Kind;
+use crate::prefetch::Prefetcher;
 use crate::{Result, Sal, Summary, VqaError};
+
+/// Features can take terabytes, so a run is held to those of this many questions, evenly spaced.
+const CHECKED_FEATURES: usize = 16;
 
 /// A model with its tokenised training and validation questions.
 pub struct Training<'a> {
     sal: &'a Sal,
     grads: Grads,
-    examples: Vec<Example>,
+    train: (&'a [Record], Prefetcher),
     answers: Vec<Answers>,
-    validation: (&'a [Record], Vec<Example>),
-    out: Option<PathBuf>,
+    validation: (&'a [Record], Prefetcher),
 }
 
 impl<'a> Training<'a> {
     /// Tokenises both sets. Every question needs answers.
-    pub fn new(sal: &'a Sal, train: &[Record], validation: &'a [Record]) -> Result<Self> {
+    pub fn new(sal: &'a Sal, train: &'a [Record], validation: &'a [Record]) -> Result<Self> {
         for (what, records) in [("training", train), ("validation", validation)] {
             if records.is_empty() {
                 return Err(VqaError::NoQuestions(what));
@@ -42,16 +45,15 @@ impl<'a> Training<'a> {
         Ok(Self {
             sal,
             grads: Grads::zeros(sal.backbone().params())?,
-            examples: sal.examples(train)?,
+            train: (train, sal.examples(train)?),
             answers: answers.collect::<Result<_>>()?,
             validation: (validation, sal.examples(validation)?),
-            out: None,
         })
     }
 
     /// What the training and the validation questions became.
     pub fn summaries(&self) -> [Summary; 2] {
-        [Summary::of(&self.examples), Summary::of(&self.validation.1)]
+        [&self.train, &self.validation].map(|(_, set)| Summary::of(&set.examples))
     }
 
     /// Whose accuracy, from 0 to 100, is the validation score.
@@ -62,13 +64,11 @@ impl<'a> Training<'a> {
         self.sal.settings().answer.benchmark.unwrap_or(usual)
     }
 
-    /// Trains by the model's recipe, and keeps the best model in `out`, which must be new or empty.
-    /// The model in memory ends with the last step's weights.
-    pub fn run(mut self, out: &Path, report: impl FnMut(Event)) -> Result<Validation> {
-        folder::claim(out)?;
-        self.out = Some(out.into());
+    /// Trains by the model's recipe. The run's folder gets the best model, checkpoints and logs. The
+    /// model in memory ends with the last step's weights.
+    pub fn run(mut self, run: impl Into<Run>, report: impl FnMut(Event)) -> Result<Validation> {
         let sal = self.sal;
-        Ok(sal_train::train(&mut self, &sal.settings().train, sal.backbone().backend(), report)?)
+        Ok(sal_train::train(&mut self, &sal.settings().train, sal.backbone().backend(), run, report)?)
     }
 
     fn step(&mut self, batch: &Batch) -> Result<Tensor> {
@@ -81,18 +81,22 @@ impl<'a> Training<'a> {
         let mut targets = Targets::default();
         let draw = |visit: &Visit| {
             self.answers[visit.example].draw(
-                batch.key.named("answer").fold(visit.number),
+                answer_key(batch.key, *visit),
                 settings.answer.loss,
                 &mut targets,
             )
         };
         let target = Target::new(Tokens::new(batch.visits.iter().map(draw)));
-        let examples: Vec<&Example> =
-            batch.visits.iter().map(|visit| &self.examples[visit.example]).collect();
+        let (examples, visual) = self.train.1.take(&batch.examples())?;
 
-        let input = self.sal.input(&examples, Some(&noise))?;
+        let input = self.sal.input(&examples, visual, Some(&noise))?;
         let (logits, tape) = model.forward(&input.source, &target, Some(&noise))?;
-        let (loss, d_logits) = Loss::from(settings.answer.loss).mean(model.backend(), &logits, &targets)?;
+        let (loss, d_logits) = Loss::from(settings.answer.loss).part_of_mean(
+            model.backend(),
+            &logits,
+            &targets,
+            batch.step.labels,
+        )?;
         drop(logits);
         let found = model.backward(tape, &d_logits, &mut self.grads)?;
         self.sal.input_backward(input, found, &mut self.grads)?;
@@ -100,9 +104,13 @@ impl<'a> Training<'a> {
     }
 }
 
+fn answer_key(step: Key, visit: Visit) -> Key {
+    step.named("answer").fold(visit.number)
+}
+
 impl Task for Training<'_> {
     fn examples(&self) -> usize {
-        self.examples.len()
+        self.answers.len()
     }
 
     fn parameters(&self) -> Vec<Parameter> {
@@ -113,19 +121,56 @@ impl Task for Training<'_> {
         .concat()
     }
 
+    fn size(&self, key: Key, visit: Visit) -> Size {
+        let labels = self.answers[visit.example].pick(answer_key(key, visit)).len();
+        Size { examples: 1, tokens: self.train.1.examples[visit.example].sequence.len() + labels, labels }
+    }
+
+    fn prefetch(&mut self, batch: &Batch) {
+        self.train.1.start(&batch.examples());
+    }
+
     fn accumulate(&mut self, batch: &Batch) -> std::result::Result<Tensor, TaskError> {
         Ok(self.sal.backbone().backend().run(|| self.step(batch))?)
     }
 
-    fn validate(&mut self) -> std::result::Result<Option<f64>, TaskError> {
-        let (records, examples) = &self.validation;
-        let answers = self.sal.answer_examples(examples, &mut |_| ())?;
-        let pairs =
-            answers.iter().zip(*records).map(|(answer, record)| (answer.as_str(), &record.answers[..]));
+    fn validation_examples(&self) -> usize {
+        self.validation.0.len()
+    }
+
+    fn predict(&mut self, examples: &[usize]) -> std::result::Result<Vec<String>, TaskError> {
+        Ok(self.sal.answer_examples(&mut self.validation.1, examples, &mut |_| ())?)
+    }
+
+    fn score(&self, answers: &[String]) -> std::result::Result<Option<f64>, TaskError> {
+        let pairs = answers
+            .iter()
+            .zip(self.validation.0)
+            .map(|(answer, record)| (answer.as_str(), &record.answers[..]));
         Ok(Some(self.benchmark().score(pairs)?.accuracy))
     }
 
-    fn save(&mut self) -> std::result::Result<(), TaskError> {
-        Ok(self.out.iter().try_for_each(|out| self.sal.save(out))?)
+    fn identity(&self) -> std::result::Result<Identity, TaskError> {
+        let (settings, config) = (self.sal.settings(), &self.sal.backbone().architecture().config);
+        let mut identity =
+            Identity::default().with_settings("", settings)?.with_settings("backbone", config)?;
+        for (name, (records, set)) in [("training", &self.train), ("validation", &self.validation)] {
+            let examples = records.iter().zip(set.examples.iter());
+            let seen = examples.map(|(record, it)| (&it.sequence.ids, it.region_boxes(), &record.answers));
+            identity = identity.with_data(&format!("{name} data"), seen)?;
+            let mut sample = Vec::new();
+            for kind in Kind::ALL.into_iter().filter(|kind| kind.width(settings).is_some()) {
+                let spaced = records.iter().step_by(records.len().div_ceil(CHECKED_FEATURES));
+                for features in spaced.filter_map(|record| kind.of(record)) {
+                    sample.push(features.read()?.values);
+                }
+            }
+            identity = identity.with_data(&format!("{name} features"), sample)?;
+        }
+        Ok(identity)
+    }
+
+    fn describe(&self, dir: &Path) -> std::result::Result<(), TaskError> {
+        Ok(self.sal.describe(dir)?)
     }
 }

@@ -158,7 +158,7 @@ impl Sets {
         };
         // Refuse a slip in the settings before reading any data.
         adjust(Settings::default())?.train.check()?;
-        let backend = common.device.open()?;
+        let (backend, job) = self.run.join(common)?;
         let (train, val) = (read_figures(&self.train)?, read_figures(&self.val)?);
         require_captions(&self.train, &train)?;
         require_captions(&self.val, &val)?;
@@ -169,19 +169,9 @@ impl Sets {
                 .with_context(|| path.display().to_string())?,
             None => Training::new(&captioner, &train, &val)?,
         };
-        let ([train, val], measure) = (training.summaries(), training.measure());
-        eprintln!("train: {train}\nval: {val}");
-
-        let mut progress = Progress::new("train", captioner.settings().train.steps);
-        let best = training.run(&self.run.out, |event| progress.show(event))?;
-        drop(progress);
-        Ok(writeln!(
-            stdout(),
-            "{measure} {:.2} at step {}; the model is in {}",
-            best.score,
-            best.step,
-            self.run.out.display()
-        )?)
+        let (steps, sets, measure) =
+            (captioner.settings().train.steps, training.summaries(), training.measure());
+        job.run(steps, sets, measure, |run, report| training.run(run, report))
     }
 }
 

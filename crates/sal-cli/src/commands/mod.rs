@@ -2,7 +2,9 @@
 
 pub mod bench;
 pub mod caption;
+pub mod data;
 pub mod doctor;
+pub mod export;
 pub mod generate;
 mod recipe;
 pub mod score;

@@ -4,8 +4,8 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sal_cli::Progress;
-use sal_data::{ModelFiles, Prediction, read_ocr, read_records, require_answers, write_predictions};
+use sal_cli::{Progress, SourceOptions, answered};
+use sal_data::{Images, ModelFiles, Prediction, write_predictions};
 use sal_vqa::{Sal, Settings, Training};
 
 use super::Common;
@@ -24,15 +24,14 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Train {
-    /// TextVQA or ST-VQA questions to train on.
-    #[arg(long, value_name = "Q.json")]
-    train: PathBuf,
+    /// Questions to train on, from TextVQA, ST-VQA, MMF or the hub. Several sets are trained on together.
+    #[arg(long, value_name = "Q.json", required = true, num_args = 1..)]
+    train: Vec<PathBuf>,
     /// Questions to validate on.
     #[arg(long, value_name = "Q.json")]
     val: PathBuf,
-    /// Rosetta OCR for their images. Give several files if it is split.
-    #[arg(long, value_name = "OCR.json", num_args = 1..)]
-    ocr: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceOptions,
     /// A T5 by Hugging Face id or folder, or an earlier SaL model to go on from.
     #[arg(long, value_name = "ID_OR_DIR")]
     model: String,
@@ -45,12 +44,11 @@ pub struct Predict {
     /// A folder that `sal vqa train` wrote.
     #[arg(long, value_name = "DIR")]
     model: String,
-    /// TextVQA or ST-VQA questions.
+    /// Questions from TextVQA, ST-VQA, MMF or the hub.
     #[arg(long, value_name = "Q.json")]
     questions: PathBuf,
-    /// Rosetta OCR for their images. Give several files if it is split.
-    #[arg(long, value_name = "OCR.json", num_args = 1..)]
-    ocr: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceOptions,
     /// The predictions file to write.
     #[arg(long, value_name = "P.json")]
     out: PathBuf,
@@ -82,39 +80,31 @@ impl Train {
     fn run(self, common: &Common) -> Result<()> {
         // Refuse a slip in the settings before reading any data.
         self.settings(common, Settings::default())?;
-        let backend = common.device.open()?;
-        let ocr = read_ocr(&self.ocr)?;
-        let (train, val) = (read_records(&self.train, Some(&ocr))?, read_records(&self.val, Some(&ocr))?);
-        require_answers(&self.train, &train)?;
-        require_answers(&self.val, &val)?;
+        let (backend, job) = self.run.join(common)?;
+        let images = Images::open(&self.sources.sources())?;
+        let (train, val) =
+            (answered(&images, &self.train)?, answered(&images, std::slice::from_ref(&self.val))?);
 
         // An earlier SaL model keeps its own settings, but not the recipe of its run.
         let files = ModelFiles::open(&self.model)?;
-        let base = Settings { train: Default::default(), ..Settings::stored(&files)?.unwrap_or_default() };
-        let sal = Sal::pretrained(&files, self.settings(common, base)?, &backend)?;
-        let training = Training::new(&sal, &train, &val)?;
-        let ([train, val], benchmark) = (training.summaries(), training.benchmark());
-        eprintln!("train: {train}\nval: {val}");
+        let earlier = Settings::stored(&files)?;
+        let base = earlier.clone().unwrap_or_else(|| Settings::default().with_features_of(&train));
+        let mut settings = self.settings(common, Settings { train: Default::default(), ..base })?;
+        settings.record_inputs(&train, earlier.as_ref().map(|earlier| &earlier.inputs))?;
 
-        let mut progress = Progress::new("train", sal.settings().train.steps);
-        let best = training.run(&self.run.out, |event| progress.show(event))?;
-        drop(progress);
-        let out = self.run.out.display();
-        Ok(writeln!(
-            stdout(),
-            "{benchmark} accuracy {:.2} at step {}; the model is in {out}",
-            best.score,
-            best.step
-        )?)
+        let sal = Sal::pretrained(&files, settings, &backend)?;
+        let training = Training::new(&sal, &train, &val)?;
+        let (sets, measure) = (training.summaries(), format!("{} accuracy", training.benchmark()));
+        job.run(sal.settings().train.steps, sets, &measure, |run, report| training.run(run, report))
     }
 }
 
 impl Predict {
     fn run(self, common: &Common) -> Result<()> {
-        super::check_output(&self.out, self.ocr.iter().chain([&self.questions]))?;
+        super::check_output(&self.out, self.sources.paths().chain([&self.questions]))?;
         let files = ModelFiles::open(&self.model)?;
         let settings = Settings::stored(&files)?.map(|stored| common.overrides.apply(stored)).transpose()?;
-        let records = read_records(&self.questions, Some(&read_ocr(&self.ocr)?))?;
+        let records = Images::open(&self.sources.sources())?.records(&self.questions)?;
         let sal = Sal::load(&files, settings, &common.device.open()?)?;
 
         let mut progress = Progress::new("predict", records.len() as u64);

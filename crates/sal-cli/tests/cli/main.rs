@@ -2,6 +2,7 @@
 
 mod caption;
 mod generate;
+mod runs;
 mod score;
 mod vqa;
 
@@ -34,12 +35,22 @@ impl Desk {
         serde_json::from_slice(&self.read(name)).unwrap()
     }
 
-    /// Runs a command line. `@name` stands for a fixture.
-    fn run(&self, line: &str) -> Output {
+    /// A command line, behind a launcher's own words. `@name` stands for a fixture.
+    fn launched(&self, launcher: &[&str], line: &str) -> Command {
         let arguments =
             line.split_whitespace().map(|word| word.strip_prefix('@').map_or(word.into(), fixture));
-        let mut command = Command::new(env!("CARGO_BIN_EXE_sal"));
-        command.args(arguments).current_dir(self.0.path()).env("HF_HUB_OFFLINE", "1").output().unwrap()
+        let program = [launcher, &[env!("CARGO_BIN_EXE_sal")]].concat();
+        let mut command = Command::new(program[0]);
+        command.args(&program[1..]).args(arguments).current_dir(self.0.path()).env("HF_HUB_OFFLINE", "1");
+        command
+    }
+
+    fn command(&self, line: &str) -> Command {
+        self.launched(&[], line)
+    }
+
+    fn run(&self, line: &str) -> Output {
+        self.command(line).output().unwrap()
     }
 
     /// Returns standard output.

@@ -1,4 +1,5 @@
 use sal_data::{nearest_word_scenes, write_records};
+use serde_json::{Value, json};
 
 use crate::Desk;
 
@@ -51,8 +52,12 @@ fn the_seed_decides_the_weights() {
 fn a_loss_that_is_not_finite_saves_nothing() {
     let desk = desk();
     desk.fails(&format!("{TRAIN} --out m --steps 5 --lr 1e38"), &["step 2", "not a finite number"]);
-    desk.fails(&format!("{TRAIN} --out m --steps 1 --lr 1e38"), &["step 1", "not finite"]);
-    assert_eq!(desk.path("m").read_dir().unwrap().count(), 0);
+    desk.fails(&format!("{TRAIN} --out n --steps 1 --lr 1e38"), &["step 1", "not a finite number"]);
+    assert!(
+        ["m/model.safetensors", "n/model.safetensors", "n/checkpoint-1"]
+            .iter()
+            .all(|name| !desk.path(name).exists())
+    );
 }
 
 #[test]
@@ -88,4 +93,29 @@ fn bad_input_is_named_and_leaves_earlier_output_whole() {
         desk.fails(&command.replace("ocr.json", "boxes.json"), &["boxes.json", "scene-0-3", "10", "9"]);
     }
     assert!(earlier() == before);
+}
+
+#[test]
+fn data_check_counts_and_names_what_is_missing() {
+    let desk = Desk::new();
+    let question = |id: u64, image, answer| json!({"question_id": id, "image_id": image, "question": "what?", "answers": [answer]});
+    let mut questions =
+        vec![question(1, "a", "Red cat."), question(2, "a", "red dog"), question(3, "b", "sun")];
+    desk.write("q.json", json!({"data": questions}).to_string());
+    let images =
+        json!([{"image_id": "a", "ocr_tokens": ["CAT", "red", "sky"]}, {"image_id": "b", "ocr_tokens": []}]);
+    desk.write("ocr.json", images.to_string());
+    let check = "data check --questions q.json --ocr ocr.json --model @t5";
+    let found: Value =
+        serde_json::from_str(&desk.succeeds(&format!("{check} --json --set tss.ocr_tokens=8"))).unwrap();
+    let want = json!({"questions": 3, "images": 2, "images_without_words": 1, "words": 6, "answers_in_ocr": 1, "cut_words": 2});
+    want.as_object().unwrap().iter().for_each(|(name, want)| assert_eq!(&found[name], want, "{name}"));
+
+    questions.push(question(4, "lost", "sun"));
+    desk.write("q.json", json!({"data": questions}).to_string());
+    let output = desk.run(check);
+    assert!(
+        !output.status.success() && String::from_utf8_lossy(&output.stdout).contains("image lost"),
+        "{output:?}"
+    );
 }

@@ -99,9 +99,20 @@ impl Loss {
 
     /// The mean loss over the rows, as a scalar, and its gradient in the logits.
     pub fn mean(self, backend: &Backend, logits: &Tensor, targets: &Targets) -> Result<(Tensor, Tensor)> {
+        self.part_of_mean(backend, logits, targets, targets.rows())
+    }
+
+    /// What these rows add to the mean loss of a batch of `rows` in all, and its gradient in the logits.
+    pub fn part_of_mean(
+        self,
+        backend: &Backend,
+        logits: &Tensor,
+        targets: &Targets,
+        rows: usize,
+    ) -> Result<(Tensor, Tensor)> {
         let losses = self.forward(backend, logits, targets)?;
-        let weights = (losses.ones_like()? / targets.rows() as f64)?;
-        Ok((losses.mean_all()?, self.backward(backend, logits, targets, &weights)?))
+        let weights = (losses.ones_like()? / rows as f64)?;
+        Ok(((losses.sum_all()? / rows as f64)?, self.backward(backend, logits, targets, &weights)?))
     }
 
     fn check(self, logits: &Tensor, targets: &Targets) -> Result<()> {

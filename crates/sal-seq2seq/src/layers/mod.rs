@@ -14,6 +14,6 @@ pub use linear::Linear;
 pub use norm::Norm;
 pub use positions::{Positions, Sinusoids};
 pub(crate) use scope::{Scope, Sites};
+pub(crate) use stack::{Keep, StackGrads, StackTape};
 pub use stack::{RelativeBias, Stack};
-pub(crate) use stack::{StackGrads, StackTape};
 pub use sublayer::{Core, SubLayer};

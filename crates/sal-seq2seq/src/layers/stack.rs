@@ -45,14 +45,23 @@ pub struct RelativeBias {
     pub buckets: Buckets,
 }
 
+/// What a forward pass keeps of each sub-layer for the backward pass.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keep {
+    /// Its tensors are freed at once, and the tape is of no use.
+    Nothing,
+    Inputs,
+    All,
+}
+
 pub(crate) struct StackTape {
+    scope: Scope,
     position_rows: Option<Indices>,
     /// The input norm's input, and the final norm's.
     first: Tensor,
     last: Tensor,
     global_rows: Option<Indices>,
     sublayers: Vec<Saved>,
-    memory: Option<Tensor>,
     /// At the input and at the output.
     dropouts: [Option<Dropout>; 2],
 }
@@ -131,13 +140,12 @@ impl Stack {
         dropout::apply(params.backend(), &x, dropout, self.output_scale, params.backend().dtype())
     }
 
-    /// Without `record`, each sub-layer's tensors are freed at once, and the tape is of no use.
     pub(crate) fn forward(
         &self,
         params: &Params,
-        scope: &Scope,
+        scope: Scope,
         x: &Tensor,
-        record: bool,
+        keep: Keep,
     ) -> Result<(Tensor, StackTape)> {
         let (backend, dropouts) = (params.backend(), scope.outer_dropouts()?);
         let bound = scope.positions.largest() + 1;
@@ -155,14 +163,13 @@ impl Stack {
 
         let mut sublayers = Vec::new();
         for (index, sublayer) in self.sublayers.iter().enumerate() {
-            let (y, saved) = sublayer.forward(params, scope, index, x)?;
-            sublayers.extend(record.then_some(saved));
+            let (y, saved) = sublayer.forward(params, &scope, index, x, keep == Keep::All)?;
+            sublayers.extend((keep != Keep::Nothing).then_some(saved));
             x = y;
         }
         let last = x.narrow(0, 0, scope.tokens())?;
         let y = self.finish(params, &last, dropouts[1].as_ref())?;
-        let memory = scope.cross.as_ref().map(|(_, memory)| memory.clone());
-        Ok((y, StackTape { position_rows, first, last, global_rows, sublayers, memory, dropouts }))
+        Ok((y, StackTape { scope, position_rows, first, last, global_rows, sublayers, dropouts }))
     }
 
     /// Returns the gradient of the input, and those that the sub-layers share.
@@ -175,8 +182,9 @@ impl Stack {
     ) -> Result<(Tensor, StackGrads)> {
         let backend = params.backend();
         let zeros = |like: &Tensor| Tensor::zeros(like.shape(), DType::F32, like.device());
-        let memory = tape.memory.map(|memory| zeros(&memory).map(|zeros| (memory, zeros))).transpose()?;
-        let mut shared = StackGrads { tables: Vec::new(), memory };
+        let memory =
+            tape.scope.cross.as_ref().map(|(_, memory)| zeros(memory).map(|zeros| (memory.clone(), zeros)));
+        let mut shared = StackGrads { tables: Vec::new(), memory: memory.transpose()? };
 
         let mut dx = dropout::apply(backend, dy, tape.dropouts[1].as_ref(), self.output_scale, DType::F32)?;
         if let Some(norm) = &self.final_norm {
@@ -185,7 +193,8 @@ impl Stack {
         let (tokens, globals) = (dx.dim(0)?, tape.global_rows.as_ref().map_or(0, |rows| rows.values().len()));
         dx = dx.pad_with_zeros(0, 0, globals)?;
         for (sublayer, saved) in self.sublayers.iter().zip(tape.sublayers).rev() {
-            dx = sublayer.backward(params, saved, &dx, grads, &mut shared)?;
+            dx = sublayer.backward(params, &tape.scope, saved, &dx, grads, &mut shared)?;
+            sublayer.slots().try_for_each(|slot| grads.finish(slot))?;
         }
         if let (Some(bias), false) = (&self.relative_bias, shared.tables.is_empty()) {
             grads.add(&bias.table, &shared.tables.remove(0))?;

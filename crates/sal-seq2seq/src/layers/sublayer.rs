@@ -6,7 +6,7 @@ use candle_core::{Result, Tensor, bail};
 use sal_kernels::activation::Activation;
 use sal_kernels::attention::{Attention, Inputs, Output};
 use sal_kernels::dropout::{self, Dropout};
-use sal_kernels::{Grads, Params};
+use sal_kernels::{Grads, Params, Slot};
 
 use super::{Linear, Norm, Scope, StackGrads};
 
@@ -47,9 +47,10 @@ pub enum Core {
 /// again than to keep.
 pub(crate) struct Saved {
     x: Tensor,
-    /// The rows that are not globals.
-    tokens: usize,
-    core: SavedCore,
+    /// The sub-layer's place in its stack.
+    index: usize,
+    /// `None` if it is to be computed again.
+    core: Option<SavedCore>,
     dropout: Option<Dropout>,
     /// The input of a norm that comes last.
     sum: Option<Tensor>,
@@ -109,27 +110,48 @@ impl SubLayer {
         scope: &Scope,
         index: usize,
         x: Tensor,
+        keep_core: bool,
     ) -> Result<(Tensor, Saved)> {
         let (dropout, mut kept) = (scope.dropout(index, "residual", |rates| rates.residual)?, None);
         let (y, sum) = self.around(params, &x, scope.tokens(), dropout.as_ref(), |projected| {
             let (inner, core) = self.core.forward(params, scope, index, projected)?;
-            kept = Some(core);
+            kept = keep_core.then_some(core);
             Ok(inner)
         })?;
-        let Some(core) = kept else { bail!("a sub-layer did not run its core") };
-        Ok((y, Saved { x, tokens: scope.tokens(), core, dropout, sum }))
+        Ok((y, Saved { x, index, core: kept, dropout, sum }))
+    }
+
+    /// All its weights.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
+        let extra = match &self.core {
+            Core::BlockAttention { global_norm, .. } => Some((&global_norm.weight, &global_norm.bias)),
+            Core::CrossAttention(layer) => Some((&layer.weight, &layer.bias)),
+            Core::SelfAttention | Core::FeedForward(_) => None,
+        };
+        let layers = [&self.input, &self.output].map(|layer| (&layer.weight, &layer.bias));
+        let all = [(&self.norm.weight, &self.norm.bias)].into_iter().chain(layers).chain(extra);
+        all.flat_map(|(weight, bias)| [weight].into_iter().chain(bias))
     }
 
     /// Returns the gradient of `x`.
     pub(crate) fn backward(
         &self,
         params: &Params,
+        scope: &Scope,
         saved: Saved,
         dy: &Tensor,
         grads: &mut Grads,
         shared: &mut StackGrads,
     ) -> Result<Tensor> {
-        let (backend, Saved { x, tokens, core, dropout, sum }) = (params.backend(), saved);
+        let (backend, tokens, Saved { x, index, core, dropout, sum }) =
+            (params.backend(), scope.tokens(), saved);
+        let core = match core {
+            Some(core) => core,
+            None => {
+                let projected = self.input.forward(params, &self.operand(params, &x, tokens)?)?;
+                self.core.forward(params, scope, index, projected)?.1
+            }
+        };
         let d_sum = sum.map_or(Ok(dy.clone()), |sum| self.norm.backward(params, &sum, dy, None, grads))?;
         let d_output = dropout::apply(backend, &d_sum, dropout.as_ref(), 1.0, backend.dtype())?;
         let (d_projected, inner) = self.core.backward(
