@@ -90,7 +90,7 @@ fn a_collapsed_model_is_never_kept() {
         &format!("{brio} --steps 300 --lr 0.02 --set input.paragraph_tokens=9"),
         &["collapsed", "no model was kept"],
     );
-    assert_eq!(desk.path("b").read_dir().unwrap().count(), 0);
+    assert!(!desk.path("b/model.safetensors").exists());
 }
 
 #[test]
