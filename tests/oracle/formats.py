@@ -156,9 +156,13 @@ def write_questions() -> None:
         save_pickled(f"imdb/protocol{protocol}.npy", imdb_rows(), protocol)
     odd = []
     for row in imdb_rows()[1:]:
-        row = OrderedDict(
-            {0: "a key that is a number", "tags": {1, 2}, "big": 2**80, "day": np.datetime64(0, "D")} | row
-        )
+        unread: dict[Any, Any] = {
+            0: "a key that is a number",
+            "tags": {1, 2},
+            "big": 2**80,
+            "day": np.datetime64(0, "D"),
+        }
+        row = OrderedDict(unread | row)
         row.update(
             question_id=np.int64(row["question_id"]),
             image_id=np.str_(row["image_id"]),

@@ -27,6 +27,9 @@ pub(crate) enum Shape {
     Turned([f64; 4], f64),
 }
 
+/// [`Shape::Fractions`] or [`Shape::Pixels`].
+pub(crate) type Unit = fn([f64; 4]) -> Shape;
+
 impl Shape {
     /// The upright box around the shape, ordered and clamped, or `None` if that takes the image's size.
     fn upright(self, size: Option<Size>) -> Option<Checked<[f32; 4]>> {
@@ -105,7 +108,7 @@ impl Marks {
     pub fn paired(
         field: &'static str,
         texts: Vec<String>,
-        boxes: Option<(&[Corners], fn([f64; 4]) -> Shape)>,
+        boxes: Option<(&[Corners], Unit)>,
         size: Option<Size>,
     ) -> Checked<Self> {
         let Some((boxes, unit)) = boxes else {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use tokenizers::NormalizedString;
 
 use crate::id::{align, check_ids};
 use crate::io::json::{Text, text, write_json};
@@ -60,7 +61,8 @@ impl<'de> Deserialize<'de> for Row {
 
 /// What a question and a prompt that asks it have in common.
 fn key(text: &str) -> String {
-    text.trim_start().lines().next().unwrap_or_default().trim_end().to_lowercase()
+    let line = text.trim_start().lines().next().unwrap_or_default().trim_end();
+    NormalizedString::from(line).nfc().get().to_lowercase()
 }
 
 fn read_rows(path: &Path) -> Result<Vec<Row>> {

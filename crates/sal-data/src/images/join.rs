@@ -15,10 +15,12 @@ use crate::names::Entry;
 use crate::questions::{Asked, Picture, question_error, read_asked};
 use crate::{DataError, Features, Id, Record, Result, Visual, Word};
 
+type Words = Arc<[Word]>;
+
 /// What the questions about one image share.
 struct Found {
-    words: Option<Arc<[Word]>>,
-    objects: Arc<[Word]>,
+    words: Option<Words>,
+    objects: Words,
     visual: Visual,
     lacks_features: bool,
     lacks_file: bool,
@@ -106,7 +108,7 @@ impl<'a> Search<'a> {
     }
 
     /// The words and their features. Features are only ever given to the words that they were made for.
-    fn words(&self) -> Result<(Option<Arc<[Word]>>, Option<Features>)> {
+    fn words(&self) -> Result<(Option<Words>, Option<Features>)> {
         let in_question = |problem| question_error(self.path, self.question, problem);
         let inline =
             self.picture.words.as_ref().map(|words| words.as_ref().map_err(|p| in_question(p.clone())));
@@ -115,7 +117,7 @@ impl<'a> Search<'a> {
             Some(entry) => Some(self.finish(&entry.value, |problem| entry.error(problem))?),
             None => saved.map(|saved| saved.words.clone()),
         };
-        let or_inline = |words: Option<Arc<[Word]>>| match (words, inline) {
+        let or_inline = |words: Option<Words>| match (words, inline) {
             (None, Some(inline)) => self.finish(inline, in_question).map(Some),
             (words, _) => Ok(words),
         };
@@ -147,7 +149,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn finish(&self, marks: &Marks, error: impl FnOnce(String) -> DataError) -> Result<Arc<[Word]>> {
+    fn finish(&self, marks: &Marks, error: impl FnOnce(String) -> DataError) -> Result<Words> {
         marks.finish(if marks.needs_size() { self.size()? } else { None }).map_err(error)
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::boxes::{Checked, Corners, Marks, Shape, Size};
+use crate::boxes::{Checked, Corners, Marks, Shape, Size, Unit};
 use crate::io::json::Text;
 use crate::{Id, Word};
 
@@ -78,7 +78,7 @@ pub(crate) fn words(
     Some(match (tokens, info) {
         (None, None) => return None,
         (Some(tokens), info) if info.is_none() || normalized.is_some() => {
-            let boxes = normalized.as_deref().map(|boxes| (boxes, Shape::Fractions as fn(_) -> _));
+            let boxes = normalized.as_deref().map(|boxes| (boxes, Shape::Fractions as Unit));
             Marks::paired("ocr_normalized_boxes", tokens.into_iter().map(String::from).collect(), boxes, size)
         }
         (tokens, info) => boxed_words(tokens, info.unwrap_or_default(), size),

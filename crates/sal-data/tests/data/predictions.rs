@@ -96,7 +96,7 @@ fn llavas_lines_are_matched_by_image_and_question() {
     let scratch = Scratch::new();
     let asked = |id, text| json!({"question_id": id, "image_id": "a", "question": text, "answers": ["x"]});
     let questions =
-        scratch.write("q.json", json!([asked(1, "Why?"), asked(2, "why?"), asked(3, "Who?")]).to_string());
+        scratch.write("q.json", json!([asked(1, "Why?"), asked(2, "why?"), asked(3, "Qué?")]).to_string());
     let join = |rows: &[(&str, &str, &str)]| {
         let line = |(id, prompt, text): &_| {
             format!("{}\r\n\r\n", json!({"question_id": id, "prompt": prompt, "text": text}))
@@ -108,7 +108,7 @@ fn llavas_lines_are_matched_by_image_and_question() {
         Ok(joined.into_iter().map(|row| row.prediction).collect::<Vec<_>>())
     };
     let (why, again) = (("a", "Why?\nBe brief.", "first"), ("a", "WHY? ", "second"));
-    assert_eq!(join(&[("3", "who?", "me"), why, again]).unwrap(), ["first", "second", "me"]);
+    assert_eq!(join(&[("3", "que\u{301}?", "me"), why, again]).unwrap(), ["first", "second", "me"]);
     assert_error(join(&[why, again]), &["missing predictions for question 3"]);
     assert_error(join(&[why, again, why]), &["p.jsonl", "more than one entry for question 2"]);
     assert_error(join(&[("3", "when?", "now")]), &["p.jsonl", "image 3 has no question \"when?\"", "q.json"]);
