@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{Common, bench, caption, data, doctor, export, generate, score, vqa};
+use commands::{Common, bench, caption, data, doctor, export, extract, generate, score, vqa};
 
 /// Train and run models that answer questions about text in images, or caption figures.
 #[derive(Parser)]
@@ -31,6 +31,8 @@ enum Command {
     Data(data::Command),
     /// Write a trained model's backbone as transformers loads it.
     Export(export::Export),
+    /// Find the words, objects and visual features in a folder of images, for `sal vqa`.
+    Extract(extract::Extract),
     /// Score a predictions file.
     #[command(subcommand)]
     Score(score::Command),
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         Command::Caption(command) => (command.run(&common), "input.paragraph_tokens"),
         Command::Data(command) => (command.run(&common), ""),
         Command::Export(command) => (command.run(&common), ""),
+        Command::Extract(command) => (command.run(&common), "what other programs hold"),
         Command::Score(command) => (command.run(&common), ""),
         Command::Generate(command) => {
             (command.run(&common), "--max-new-tokens, or the length of the longest line")

@@ -5,6 +5,7 @@ pub mod caption;
 pub mod data;
 pub mod doctor;
 pub mod export;
+pub mod extract;
 pub mod generate;
 mod recipe;
 pub mod score;

@@ -1,6 +1,7 @@
 //! The `sal` binary, as users run it, on the tiny models of tests/fixtures.
 
 mod caption;
+mod extract;
 mod generate;
 mod runs;
 mod score;
