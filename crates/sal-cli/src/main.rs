@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{Common, bench, caption, data, doctor, export, extract, generate, score, vqa};
+use commands::{Common, bench, caption, data, doctor, export, extract, generate, report, score, vqa};
 
 /// Train and run models that answer questions about text in images, or caption figures.
 #[derive(Parser)]
@@ -36,6 +36,8 @@ enum Command {
     /// Score a predictions file.
     #[command(subcommand)]
     Score(score::Command),
+    /// Write one HTML page about a run, a predictions file, or both.
+    Report(report::Command),
     /// Print a text-to-text model's output for each line of a file.
     Generate(generate::Generate),
     /// Time a kernel, a training step or decoding, on random weights.
@@ -60,6 +62,7 @@ fn main() -> ExitCode {
         Command::Export(command) => (command.run(&common), ""),
         Command::Extract(command) => (command.run(&common), "what other programs hold"),
         Command::Score(command) => (command.run(&common), ""),
+        Command::Report(command) => (command.run(&common), ""),
         Command::Generate(command) => {
             (command.run(&common), "--max-new-tokens, or the length of the longest line")
         }

@@ -8,6 +8,7 @@ pub mod export;
 pub mod extract;
 pub mod generate;
 mod recipe;
+pub mod report;
 pub mod score;
 pub mod vqa;
 

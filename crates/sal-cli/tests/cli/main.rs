@@ -3,6 +3,7 @@
 mod caption;
 mod extract;
 mod generate;
+mod report;
 mod runs;
 mod score;
 mod vqa;
