@@ -180,10 +180,12 @@ impl Card {
             .take(MAX_ANSWERS)
             .map(|&(answer, votes)| (clip(answer, TEXT_CHARS), votes))
             .collect();
+        // A right prediction is itself an answer, though perhaps not the commonest.
+        let answer = if scored.accuracy >= RIGHT { &prediction } else { &answers[0].0 };
         Ok(Self {
             id: id_name(id),
             question: clip(&scene.question, TEXT_CHARS),
-            drawing: Drawing::new(scene, &prediction, &answers[0].0)?,
+            drawing: Drawing::new(scene, &prediction, answer)?,
             more_answers: votes.len() - answers.len(),
             scores: Shown::new(scored.accuracy, scored.anls),
             prediction,

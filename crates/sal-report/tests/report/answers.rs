@@ -70,6 +70,10 @@ fn the_words_that_spell_each_answer_are_marked() {
     assert_eq!(marked("york x new", "new york", "2"), ["predicted york", "predicted new"]);
     assert_eq!(marked("15 1.5 two", "1.5", "2"), ["predicted 1.5", "answer two"]);
     assert!(marked("stopped  top", "", "stop").is_empty());
+
+    let scene = Scene { words: [word("18TH", None), word("Main", None)].into(), ..Scene::default() };
+    let html = page_with(&of_answers(vec![answered("q", "main", &["18th", "main"])]), &scene);
+    assert!(html.contains(r#"other">18TH"#) && html.contains(r#"both">Main"#));
 }
 
 #[test]
