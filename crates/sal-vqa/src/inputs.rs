@@ -92,6 +92,11 @@ impl Kind {
 }
 
 impl Settings {
+    /// Whether the model needs a detector's output: objects, or the OCR words' region features.
+    pub fn reads_regions(&self) -> bool {
+        self.tss.objects && self.inputs.objects || Kind::Ocr.width(self).is_some()
+    }
+
     /// Switches on the region features that `train` has, as in the paper's full model.
     pub fn with_features_of(mut self, train: &[Record]) -> Self {
         let any = |kind: Kind| train.iter().any(|record| kind.of(record).is_some());

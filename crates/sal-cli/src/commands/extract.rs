@@ -37,29 +37,39 @@ pub struct Extract {
 /// What `--set` and `--config` change.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Settings {
+pub(super) struct Settings {
     ocr: OcrSettings,
     objects: ObjectSettings,
 }
 
-impl Extract {
-    fn load(&self, Settings { ocr, objects }: Settings, backend: &Backend) -> sal_vision::Result<Extractor> {
-        let detector = |model| Detector::load(&ModelFiles::open(model)?, backend)?.with_settings(objects);
-        let vit = |model| Vit::load(&ModelFiles::open(model)?, backend);
-        Extractor::new(
-            &ModelFiles::open(&self.ocr_model)?,
-            ocr,
-            (!self.no_regions).then(|| detector(&self.detector)).transpose()?,
-            self.patches.as_deref().map(vit).transpose()?,
-        )
-    }
-
-    pub fn run(self, common: &Common) -> Result<()> {
-        let settings = common.overrides.apply(Settings::default())?;
+impl Settings {
+    pub fn given(common: &Common) -> Result<Self> {
+        let settings = common.overrides.apply(Self::default())?;
         settings.ocr.check()?;
         settings.objects.check()?;
-        let images = ImageFolder::open(&self.images)?;
-        let extractor = self.load(settings, &common.device.open()?)?;
+        Ok(settings)
+    }
+
+    pub fn load(
+        self,
+        ocr: &str,
+        detector: Option<&str>,
+        vit: Option<&str>,
+        backend: &Backend,
+    ) -> sal_vision::Result<Extractor> {
+        let detector = detector
+            .map(|model| Detector::load(&ModelFiles::open(model)?, backend)?.with_settings(self.objects));
+        let vit = vit.map(|model| Vit::load(&ModelFiles::open(model)?, backend));
+        Extractor::new(&ModelFiles::open(ocr)?, self.ocr, detector.transpose()?, vit.transpose()?)
+    }
+}
+
+impl Extract {
+    pub fn run(self, common: &Common) -> Result<()> {
+        let (settings, images) = (Settings::given(common)?, ImageFolder::open(&self.images)?);
+        let detector = (!self.no_regions).then_some(self.detector.as_str());
+        let extractor =
+            settings.load(&self.ocr_model, detector, self.patches.as_deref(), &common.device.open()?)?;
 
         let (total, mut kept, mut failures) = (images.iter().len(), 0, Vec::new());
         let mut progress = Progress::new("extract", total as u64);

@@ -1,5 +1,6 @@
 //! One module for each group of commands.
 
+mod ask;
 pub mod bench;
 pub mod caption;
 pub mod data;

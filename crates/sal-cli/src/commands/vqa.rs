@@ -9,6 +9,7 @@ use sal_data::{Images, ModelFiles, Prediction, write_predictions};
 use sal_vqa::{Sal, Settings, Training};
 
 use super::Common;
+use super::ask::Ask;
 use super::recipe::RunOptions;
 
 #[derive(clap::Subcommand)]
@@ -18,6 +19,8 @@ pub enum Command {
     Train(Train),
     /// Answer questions, and write EvalAI's format in their order.
     Predict(Predict),
+    /// Answer questions about one photo.
+    Ask(Ask),
     /// Print the settings as TOML, after --config and --set.
     Settings,
 }
@@ -59,6 +62,7 @@ impl Command {
         match self {
             Self::Train(command) => command.run(common),
             Self::Predict(command) => command.run(common),
+            Self::Ask(command) => command.run(common),
             Self::Settings => {
                 let settings = common.overrides.apply(Settings::default())?;
                 settings.check()?;

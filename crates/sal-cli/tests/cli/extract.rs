@@ -81,3 +81,25 @@ fn a_folder_takes_one_set_of_models_and_settings() {
     desk.fails(&format!("{EXTRACT} --out new --set objects.threshold=50"), &["objects.threshold"]);
     desk.fails(&format!("{EXTRACT} --out new --no-regions"), &["--detector", "--no-regions"]);
 }
+
+#[test]
+fn a_model_trained_on_an_extraction_answers_from_photos_with_the_same_models() {
+    let desk = desk_with_photos();
+    desk.succeeds(&format!("{EXTRACT} --out out"));
+    let photos = [("a.png", "cat"), ("b.png", "dog"), ("more/page.png", "sun")];
+    let questions = photos.map(|(photo, answer)| {
+        serde_json::json!({"question_id": answer, "question": "what?", "file_path": photo, "answers": [answer]})
+    });
+    desk.write("q.json", serde_json::json!({"data": questions}).to_string());
+    let train = "vqa train --train q.json --val q.json --extracted out --model @t5 --out m --batch-size 3";
+    desk.succeeds(&format!("{train} --steps 200 --lr 0.01 --set dropout=0 --set fusion.patches=true"));
+    let fusion = &desk.json("m/sal.json")["settings"]["fusion"];
+    assert!(fusion["ocr_features"] == true && fusion["object_features"] == true);
+
+    let ask = "vqa ask --model m --ocr-model @ocr/model --detector @detr --patches @vit";
+    for (photo, answer) in photos {
+        let line = format!("{ask} --set objects.threshold=0.2 --image photos/{photo} what? what?");
+        assert_eq!(desk.succeeds(&line), format!("{answer}\n{answer}\n"));
+    }
+    desk.fails(&format!("{ask} --image photos/more/page.png what?"), &["but the model is for those from"]);
+}
