@@ -1,12 +1,14 @@
 """Times region features (DETR) and patches (ViT) beside PyTorch on a CPU, after checking that they agree.
 
 Both sides go from decoded pixels to features, in f32, one image at a time, and take turns. PyTorch runs in inference
-mode with channels last, and with DETR's batch norms folded into its convolutions. It is timed with transformers'
-faster, torchvision processor, and checked with the Pillow one, which sal follows.
+mode with channels last, with DETR's batch norms folded into its convolutions, and with its linear layers packed for
+oneDNN unless --blas is given. It is timed with transformers' faster, torchvision processor, and checked with the
+Pillow one, which sal follows. Its tuning guide also advises the two variables below.
 
     pip install pillow timm torchvision
     cargo build --release -p sal-vision --example features_speed
-    python benches/vision.py --sal target/release/examples/features_speed PHOTO...
+    THP_MEM_ALLOC_ENABLE=1 LD_PRELOAD=libtcmalloc_minimal.so.4 \\
+        python benches/vision.py --sal target/release/examples/features_speed PHOTO...
 """
 
 import argparse
@@ -16,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -48,15 +51,25 @@ def fold_batch_norms(module: torch.nn.Module) -> None:
             fold_batch_norms(child)
 
 
+def tune(model: Any, blas: bool) -> Any:
+    fold_batch_norms(model)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear) and not blas:
+            weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 200)
+            packed = partial(
+                torch.ops.mkldnn._linear_pointwise, W=weight, B=layer.bias, attr="none", scalars=[], algorithm=""
+            )
+            setattr(layer, "forward", packed)
+    return model.to(memory_format=torch.channels_last)
+
+
 def prepare(image: Image.Image, processor: Any) -> torch.Tensor:
     pixels: torch.Tensor = processor(image, return_tensors="pt").pixel_values
     return pixels.contiguous(memory_format=torch.channels_last)
 
 
-def peer_regions(folder: str) -> Work:
-    model = transformers.DetrForObjectDetection.from_pretrained(folder)
-    fold_batch_norms(model)
-    model.to(memory_format=torch.channels_last)
+def peer_regions(folder: str, blas: bool) -> Work:
+    model = tune(transformers.DetrForObjectDetection.from_pretrained(folder), blas)
     stages: list[torch.Tensor] = []
     model.model.input_projection.register_forward_pre_hook(lambda _, inputs: stages.append(inputs[0]))
 
@@ -71,8 +84,8 @@ def peer_regions(folder: str) -> Work:
     return run
 
 
-def peer_patches(folder: str) -> Work:
-    model = transformers.ViTModel.from_pretrained(folder, add_pooling_layer=False).to(memory_format=torch.channels_last)
+def peer_patches(folder: str, blas: bool) -> Work:
+    model = tune(transformers.ViTModel.from_pretrained(folder, add_pooling_layer=False), blas)
     return lambda image, processor: model(prepare(image, processor)).last_hidden_state[0, 1:]
 
 
@@ -112,12 +125,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sal", type=Path, required=True, help="the features_speed example")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--blas", action="store_true", help="leave PyTorch's linear layers as they are")
     parser.add_argument("photos", type=Path, nargs="+")
     args = parser.parse_args()
     if args.runs < 1:
         parser.error("--runs must be at least 1")
     detr, vit = (snapshot_download(model, allow_patterns=["*config.json", "model.safetensors"]) for model in MODELS)
-    works = [("regions", peer_regions(detr), detr), ("patches", peer_patches(vit), vit)]
+    works = [("regions", peer_regions(detr, args.blas), detr), ("patches", peer_patches(vit, args.blas), vit)]
     with (
         tempfile.TemporaryDirectory() as scratch,
         subprocess.Popen(

@@ -107,7 +107,8 @@ def expect(name: str, models: list[str], images: list[str], threshold: float, co
     vit_processor = transformers.ViTImageProcessorPil.from_pretrained(models[1])
     stages = []
     detr.model.input_projection.register_forward_pre_hook(lambda _, inputs: stages.append(inputs[0]))
-    tensors, labels = {}, {}
+    tensors: dict[str, torch.Tensor] = {}
+    labels = {}
     for file in images:
         image = Image.open(FIXTURES / file)
         pixels = detr_processor(image, return_tensors="pt").pixel_values

@@ -73,6 +73,14 @@ fn a_name_changes_exactly_when_the_results_may() {
     assert_ne!(fewer.unwrap().name(), original.name());
 }
 
+/// Trained models record these names, so a release that changed them would refuse its users' features.
+#[test]
+fn names_stay_the_same_between_releases() {
+    let (detector, vit) = (Draft::of("detr").detector().unwrap(), Draft::of("vit").vit().unwrap());
+    assert_eq!(detector.name(), "detr-7f94c8161d6e (threshold 0.5, count 100)");
+    assert_eq!(vit.name(), "vit-f21d9222c904");
+}
+
 #[test]
 fn a_classifiers_vit_is_the_same_model() {
     let plain = Vit::load(&tiny("vit"), &cpu()).unwrap();
