@@ -6,9 +6,9 @@ oneDNN unless --blas is given. It is timed with transformers' faster, torchvisio
 Pillow one, which sal follows. Its tuning guide also advises the two variables below.
 
     pip install pillow timm torchvision
-    cargo build --release -p sal-vision --example features_speed
+    cargo build -p sal-vision --example features_speed
     THP_MEM_ALLOC_ENABLE=1 LD_PRELOAD=libtcmalloc_minimal.so.4 \\
-        python benches/vision.py --sal target/release/examples/features_speed PHOTO...
+        python benches/vision.py --sal target/debug/examples/features_speed PHOTO...
 """
 
 import argparse
