@@ -84,8 +84,12 @@ def pyramid(g: Graph) -> str:
     gate = g("Add", g("Conv", g("GlobalAveragePool", low), weights(4, 4, 1, 1)), g("Reshape", weights(4), [1, 4, 1, 1]))
     low = g("Add", low, g("Mul", low, g("HardSigmoid", gate)))
     nearest = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    low = g("Resize", low, np.zeros(0), [1.0, 1.0, 2.0, 2.0], **nearest)
-    joined = g("Concat", low, g("Add", top, low), axis=1)
+    added = g("Add", top, g("Resize", low, np.zeros(0), [1.0, 1.0, 2.0, 2.0], **nearest))
+    other = g("Relu", g.conv(top, (4, 4, 1, 1), strides=[2, 3]))
+    other = g("Add", other, g("Mul", other, g("HardSigmoid", gate, alpha=0.3)))
+    joined = g(
+        "Concat", g("Resize", other, np.zeros(0), [1.0, 1.0, 2.0, 3.0], **nearest), g("Mul", gate, added), axis=1
+    )
     return g("Sigmoid", g.norm(g("ConvTranspose", joined, weights(8, 2, 2, 3) / 9, weights(2), strides=[2, 3]), 2))
 
 

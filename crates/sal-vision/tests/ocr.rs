@@ -152,7 +152,7 @@ fn a_wrong_file_is_refused_when_the_model_loads() {
     };
     assert_error(replaced("det.onnx", "page.png"), &["det.onnx", "detector", "no ONNX file"]);
     assert_error(replaced("det.onnx", "unsupported.onnx"), &["det.onnx", "Erf", "not supported"]);
-    assert_error(replaced("det.onnx", "pyramid.onnx"), &["det.onnx", "[1, 2, 32, 48]"]);
+    assert_error(replaced("det.onnx", "attention.onnx"), &["det.onnx", "[1, 2, 64, 2]"]);
     assert_error(replaced("cls.onnx", "model/rec.onnx"), &["cls.onnx", "classifier", "softmax"]);
     assert_error(replaced("rec.onnx", "model/det.onnx"), &["rec.onnx", "recognizer", "softmax"]);
 

@@ -117,8 +117,7 @@ pub struct Conv {
 
 #[derive(Clone, Debug)]
 enum Weights {
-    Dense(cpu::Packed),
-    Depthwise(cpu::Packed),
+    Cpu(cpu::Packed, cpu::Kernel),
     /// `[groups, height * width * inputs / groups, outputs / groups]`, and the bias.
     Reference(Tensor, Tensor),
 }
@@ -145,9 +144,12 @@ impl Conv {
         check::shape("a convolution's bias", &bias, &[outputs])?;
         let weight = here(weight)?.contiguous()?;
         let weights = match backend.kind {
-            Kind::Cpu(isa) if groups == 1 => Weights::Dense(cpu::Packed::new(isa, &weight, &bias)?),
+            Kind::Cpu(isa) if groups == 1 => match cpu::transform(&weight, geometry.stride)? {
+                Some(terms) => Weights::Cpu(cpu::Packed::new(isa, &terms, &bias)?, cpu::winograd),
+                None => Weights::Cpu(cpu::Packed::new(isa, &weight, &bias)?, cpu::dense),
+            },
             Kind::Cpu(isa) if each == 1 && groups == outputs => {
-                Weights::Depthwise(cpu::Packed::new(isa, &weight, &bias)?)
+                Weights::Cpu(cpu::Packed::new(isa, &weight, &bias)?, cpu::depthwise)
             }
             _ => Weights::Reference(reference::arrange(&weight, groups)?, bias),
         };
@@ -168,8 +170,7 @@ impl Conv {
             check::shape("a convolution's residual", residual, &windows.shape(self.outputs))?;
         }
         match &self.weights {
-            Weights::Dense(packed) => packed.run(cpu::dense, windows, x, residual, self.activation),
-            Weights::Depthwise(packed) => packed.run(cpu::depthwise, windows, x, residual, self.activation),
+            Weights::Cpu(packed, kernel) => packed.run(*kernel, windows, x, residual, self.activation),
             Weights::Reference(weight, bias) => {
                 let y = reference::convolve(windows, &x.detach(), weight)?.broadcast_add(bias)?;
                 self.activation.apply(&if let Some(residual) = residual {

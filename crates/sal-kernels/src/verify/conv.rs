@@ -9,12 +9,14 @@ type Pair = (usize, usize);
 
 /// Image, window, stride and padding: one pixel, a window larger than the image, unequal axes, and rows
 /// long enough for runs of pixels and for several tasks.
-const WINDOWS: [(Pair, Pair, Pair, Pair); 8] = [
+const WINDOWS: [(Pair, Pair, Pair, Pair); 10] = [
     ((1, 1), (1, 1), (1, 1), (0, 0)),
     ((2, 3), (5, 5), (1, 1), (2, 2)),
     ((5, 21), (1, 1), (1, 1), (0, 0)),
     ((5, 19), (1, 1), (2, 2), (0, 0)),
     ((5, 21), (3, 3), (1, 1), (1, 1)),
+    ((1, 51), (3, 3), (1, 1), (1, 0)),
+    ((2, 15), (5, 5), (1, 1), (2, 2)),
     ((6, 12), (3, 5), (2, 1), (1, 2)),
     ((7, 24), (7, 7), (2, 2), (3, 3)),
     ((3, 20), (2, 2), (1, 2), (0, 0)),

@@ -47,9 +47,8 @@ impl Encoding {
             let (row, _) = image.as_raw()[3 * y * from_width..][..3 * from_width].as_chunks::<3>();
             for (to, &([left, right], [a, b])) in to.iter_mut().zip(&columns) {
                 let (left, right) = (row[left], row[right]);
-                let mixed =
-                    [0, 1, 2].map(|at| ((i32::from(left[at]) * a + i32::from(right[at]) * b) >> 4) as i16);
-                *to = self.order.map(|at| mixed[at]);
+                let mixed = |at: usize| ((i32::from(left[at]) * a + i32::from(right[at]) * b) >> 4) as i16;
+                *to = [mixed(self.order[0]), mixed(self.order[1]), mixed(self.order[2])];
             }
         };
         // The two source rows in use, each under its parity, are stretched only once.

@@ -6,6 +6,7 @@ use candle_core::{Device, Tensor};
 use sal_kernels::Backend;
 use sal_kernels::conv::{Activation, Conv, Geometry};
 
+use super::images::Source;
 use super::op::{Binary, Form, Op};
 use super::{Graph, Result, Room, Step, Value};
 
@@ -71,12 +72,50 @@ pub(super) fn fuse(graph: Graph<Draft>, mut room: Room) -> Result<Graph<Op>> {
         joined.iter().for_each(|&index| taken[index] = true);
         steps.push(Step { label: step.label.clone(), op, inputs, output: patterns.output(&joined) });
     }
-    // Weights that have been packed are not kept twice.
     let mut fused = Graph { steps, constants: graph.constants, output: graph.output };
+    mix_levels(&mut fused);
+    // Weights that have been packed are not kept twice.
     for (readers, constant) in fused.readers().iter().zip(&mut fused.constants) {
         constant.take_if(|_| readers.is_empty());
     }
     Ok(fused)
+}
+
+/// A feature pyramid adds or joins its levels, once excited and enlarged. Each such meeting becomes one step.
+fn mix_levels(graph: &mut Graph<Op>) {
+    let (readers, mut taken) = (graph.readers(), vec![false; graph.constants.len()]);
+    let mut writers: Vec<Option<usize>> = vec![None; graph.constants.len()];
+    for index in 0..graph.steps.len() {
+        writers[graph.steps[index].output] = Some(index);
+        let add = match graph.steps[index].op {
+            Op::Binary(Binary::Add) => true,
+            Op::Concat(1) => false,
+            _ => continue,
+        };
+        let (mut sources, mut inputs, mut absorbed) = (Vec::new(), Vec::new(), Vec::new());
+        let writer =
+            |slot: usize| writers[slot].filter(|_| readers[slot].len() == 1).map(|at| &graph.steps[at]);
+        for mut slot in graph.steps[index].inputs.iter().copied() {
+            let mut source = Source::PLAIN;
+            if let Some(Step { op: Op::Enlarge(down, across), inputs, .. }) = writer(slot) {
+                absorbed.push(slot);
+                (source.repeats, slot) = ((*down, *across), inputs[0]);
+            }
+            if let Some(Step { op: Op::Excite, inputs: operands, .. }) = writer(slot) {
+                absorbed.push(slot);
+                source.excited = true;
+                inputs.extend(operands);
+            } else {
+                inputs.push(slot);
+            }
+            sources.push(source);
+        }
+        if sources.iter().any(|source| source.repeats != (1, 1)) {
+            absorbed.into_iter().for_each(|slot| taken[slot] = true);
+            (graph.steps[index].op, graph.steps[index].inputs) = (Op::Mix { sources, add }, inputs);
+        }
+    }
+    graph.steps.retain(|step| !taken[step.output]);
 }
 
 impl Patterns<'_> {

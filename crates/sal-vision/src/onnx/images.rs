@@ -19,14 +19,19 @@ pub(super) fn is_channels_last(x: &Tensor) -> bool {
     x.rank() == 4 && x.permute((0, 2, 3, 1)).is_ok_and(|x| x.is_contiguous())
 }
 
-/// An image of this channels-last shape, whose values `fill` appends. It is lent those of `x`, in order.
-fn build(x: &Tensor, shape: [usize; 4], fill: impl FnOnce(&[f32], &mut Vec<f32>)) -> Result<Tensor> {
+/// Lends the values of a contiguous tensor.
+fn lend<T>(x: &Tensor, body: impl FnOnce(&[f32]) -> T) -> Result<T> {
     let (storage, layout) = x.storage_and_layout();
     let (Storage::Cpu(storage), Some((start, end))) = (&*storage, layout.contiguous_offsets()) else {
         refuse!("an image is not contiguous on the CPU");
     };
+    Ok(body(&storage.as_slice()?[start..end]))
+}
+
+/// An image of this channels-last shape, whose values `fill` appends. It is lent those of `x`.
+fn build(x: &Tensor, shape: [usize; 4], fill: impl FnOnce(&[f32], &mut Vec<f32>)) -> Result<Tensor> {
     let mut out = Vec::with_capacity(shape.iter().product());
-    fill(&storage.as_slice()?[start..end], &mut out);
+    lend(x, |x| fill(x, &mut out))?;
     channels_first(Tensor::from_vec(out, &shape, &Device::Cpu)?)
 }
 
@@ -49,34 +54,6 @@ pub(super) fn average(x: &Tensor) -> Result<Tensor> {
     })
 }
 
-/// `x` times `gate`, which is `[batch, channels, 1, 1]`.
-pub(super) fn scale(x: &Tensor, gate: &Tensor) -> Result<Tensor> {
-    let ((batch, channels, height, width), gate) = (x.dims4()?, gate.flatten_all()?.to_vec1::<f32>()?);
-    build(&channels_last(x)?, [batch, height, width, channels], |x, out| {
-        for (image, gate) in x.chunks_exact(height * width * channels).zip(gate.chunks_exact(channels)) {
-            let gates = gate.repeat(width);
-            for row in image.chunks_exact(gates.len()) {
-                out.extend(row.iter().zip(&gates).map(|(value, gate)| value * gate));
-            }
-        }
-    })
-}
-
-/// Repeats each pixel.
-pub(super) fn enlarge(x: &Tensor, down: usize, across: usize) -> Result<Tensor> {
-    let (batch, channels, height, width) = x.dims4()?;
-    build(&channels_last(x)?, [batch, height * down, width * across, channels], |x, out| {
-        for row in x.chunks_exact(width * channels) {
-            let start = out.len();
-            for pixel in row.chunks_exact(channels) {
-                (0..across).for_each(|_| out.extend_from_slice(pixel));
-            }
-            let first = start..out.len();
-            (1..down).for_each(|_| out.extend_from_within(first.clone()));
-        }
-    })
-}
-
 /// Turns each pixel of `[batch, height, width, down * across * channels]` into a block of pixels.
 pub(super) fn spread(x: &Tensor, down: usize, across: usize) -> Result<Tensor> {
     let (batch, height, width, block) = x.dims4()?;
@@ -91,8 +68,72 @@ pub(super) fn spread(x: &Tensor, down: usize, across: usize) -> Result<Tensor> {
     })
 }
 
-/// Joins images' channels.
-pub(super) fn stack(parts: &[&Tensor]) -> Result<Tensor> {
-    let parts = parts.iter().map(|part| channels_last(part)).collect::<Result<Vec<_>>>()?;
-    channels_first(Tensor::cat(&parts, 3)?)
+/// How one image enters a [`mix`].
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Source {
+    /// How often each pixel is repeated, down and across.
+    pub repeats: (usize, usize),
+    /// Whether it is multiplied by one more than a gate.
+    pub excited: bool,
+}
+
+impl Source {
+    pub const PLAIN: Self = Self { repeats: (1, 1), excited: false };
+}
+
+/// An image, and what is done to it on its way into a [`mix`].
+pub(super) struct Part<'a> {
+    pub image: &'a Tensor,
+    pub repeats: (usize, usize),
+    /// A factor for each image and channel, as `[batch, channels, 1, 1]`.
+    pub gate: Option<Tensor>,
+}
+
+impl<'a> Part<'a> {
+    pub fn plain(image: &'a Tensor) -> Self {
+        Self { image, repeats: (1, 1), gate: None }
+    }
+
+    /// Its shape once repeated, if it is an image and its gate fits.
+    pub fn shape(&self) -> Option<[usize; 4]> {
+        let (batch, channels, height, width) = self.image.dims4().ok()?;
+        let fits = self.gate.as_ref().is_none_or(|gate| gate.dims() == [batch, channels, 1, 1]);
+        fits.then_some([batch, channels, height * self.repeats.0, width * self.repeats.1])
+    }
+}
+
+/// Adds images, or joins their channels, into one of `shape`. Each row is finished while it is in the cache.
+pub(super) fn mix(parts: &[Part], [batch, channels, height, width]: [usize; 4], add: bool) -> Result<Tensor> {
+    let mut sources = Vec::new();
+    for part in parts {
+        let gate = part.gate.as_ref().map(|gate| gate.flatten_all()?.to_vec1::<f32>()).transpose()?;
+        let each = part.image.dim(1)?;
+        sources.push((channels_last(part.image)?, each, gate.unwrap_or_else(|| vec![1.0; batch * each])));
+    }
+    let mut out = Vec::with_capacity(batch * height * width * channels);
+    for row in 0..batch * height {
+        out.resize((row + 1) * width * channels, 0.0);
+        let (line, mut first) = (&mut out[row * width * channels..], 0);
+        for (&Part { repeats: (down, across), .. }, &(ref image, each, ref gate)) in
+            parts.iter().zip(&sources)
+        {
+            let (length, gate) = (width / across * each, &gate[row / height * each..][..each]);
+            lend(image, |x| {
+                let mut places = line.chunks_exact_mut(channels);
+                for pixel in x[row / down * length..][..length].chunks_exact(each) {
+                    places
+                        .by_ref()
+                        .take(across)
+                        .for_each(|to| add_product(&mut to[first..][..each], pixel, gate));
+                }
+            })?;
+            first += if add { 0 } else { each };
+        }
+    }
+    channels_first(Tensor::from_vec(out, (batch, height, width, channels), &Device::Cpu)?)
+}
+
+#[inline]
+fn add_product(sums: &mut [f32], values: &[f32], factors: &[f32]) {
+    sums.iter_mut().zip(values).zip(factors).for_each(|((sum, value), factor)| *sum += value * factor);
 }

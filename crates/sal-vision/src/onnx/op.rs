@@ -4,7 +4,7 @@ use candle_core::{DType, Device, Tensor};
 use sal_kernels::Backend;
 use sal_kernels::conv::{Activation, Conv, Geometry, max_pool};
 
-use super::images::{self, channels_first, channels_last};
+use super::images::{self, Part, Source, channels_first, channels_last};
 use super::{MAX_RANK, Result, Room, Value, shapes};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +37,11 @@ pub(super) enum Op {
     Binary(Binary),
     /// `x + x * gate`.
     Excite,
+    /// A sum of images, or else their channels joined. Each source is one input, and its gate the next.
+    Mix {
+        sources: Vec<Source>,
+        add: bool,
+    },
     Activate(Activation),
     /// The slope and the offset.
     HardSigmoid(f64, f64),
@@ -129,15 +134,29 @@ impl Op {
                 }
                 channels_first(max_pool(&Backend::new(&Device::Cpu)?, &channels_last(x)?, *size, *geometry)?)?
             }
-            Self::Enlarge(down, across) => {
-                room.after(&[x.elem_count(), *down, *across])?;
-                images::enlarge(x, *down, *across)?
+            &Self::Enlarge(down, across) => {
+                mix(&[Part { image: x, repeats: (down, across), gate: None }], true, room)?
+            }
+            Self::Mix { sources, add } => {
+                let (mut inputs, mut parts) = (inputs.iter(), Vec::new());
+                let mut next = || inputs.next().ok_or("an input is missing")?.floats();
+                for &Source { repeats, excited } in sources {
+                    let image = next()?;
+                    parts.push(Part {
+                        image,
+                        repeats,
+                        gate: if excited { Some((next()? + 1.0)?) } else { None },
+                    });
+                }
+                mix(&parts, *add, room)?
             }
             Self::Concat(axis) => {
                 room.after(&[inputs.iter().map(|part| part.size()).sum()])?;
                 let parts = inputs.iter().map(|part| part.floats()).collect::<Result<Vec<_>>>()?;
                 match shapes::axis(*axis, x.rank())? {
-                    1 if x.rank() == 4 => images::stack(&parts)?,
+                    1 if x.rank() == 4 => {
+                        mix(&Vec::from_iter(parts.into_iter().map(Part::plain)), false, room)?
+                    }
                     axis => Tensor::cat(&parts, axis)?,
                 }
             }
@@ -184,6 +203,20 @@ fn convolve(conv: &Conv, form: Form, x: &Tensor, room: Room) -> Result<Tensor> {
     }
 }
 
+fn mix(parts: &[Part], add: bool, room: Room) -> Result<Tensor> {
+    let join = |[batch, channels, height, width]: [usize; 4], next: [usize; 4]| {
+        let fits = next == [batch, if add { channels } else { next[1] }, height, width];
+        fits.then_some([batch, if add { channels } else { channels + next[1] }, height, width])
+    };
+    let Some(shape) = parts.iter().map(Part::shape).reduce(|shape, next| join(shape?, next?)).flatten()
+    else {
+        let shapes = Vec::from_iter(parts.iter().map(|part| part.image.dims()));
+        refuse!("images of shapes {shapes:?} do not fit each other, or their gates");
+    };
+    room.after(&shape)?;
+    images::mix(parts, shape, add)
+}
+
 fn multiply(left: &Tensor, right: &Tensor, room: Room) -> Result<Tensor> {
     match (left.dims(), right.dims()) {
         ([batch @ .., rows, _], [same @ .., _, columns]) if batch == same => {
@@ -199,12 +232,15 @@ impl Binary {
         let shape = left.shape().broadcast_shape_binary_op(right.shape(), "broadcast")?;
         room.after(shape.dims())?;
         let is_image = images::is_channels_last(left) || images::is_channels_last(right);
-        if let (Self::Mul, &[batch, channels, ..]) = (self, shape.dims()) {
-            for (x, gate) in [(left, right), (right, left)] {
-                if is_image && x.shape() == &shape && gate.dims() == [batch, channels, 1, 1] && x.rank() == 4
-                {
-                    return images::scale(x, gate);
+        // candle's own ops on large tensors go through one pool, where images read side by side would queue.
+        for (x, other) in [(left, right), (right, left)].into_iter().filter(|_| is_image) {
+            let gated = Part { gate: Some(other.clone()), ..Part::plain(x) };
+            match self {
+                Self::Mul if gated.shape().is_some() => return mix(&[gated], true, room),
+                Self::Add if x.shape() == other.shape() => {
+                    return mix(&[x, other].map(Part::plain), true, room);
                 }
+                _ => {}
             }
         }
         let turned = is_image && shape.rank() == 4;

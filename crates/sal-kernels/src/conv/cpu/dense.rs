@@ -3,13 +3,13 @@
 //! Windows are gathered a strip at a time, and sums wait in scratch space for the bias and activation. Both
 //! stay in the cache, so memory sees one read of the input and one write of the output.
 
-use std::cell::RefCell;
 use std::ops::Range;
 
+use pulp::Simd;
 use rayon::prelude::*;
 
-use super::{Job, Windows, load, store};
-use crate::host::{Aligned, Floats, Matrix, Right, TILE_ROWS, multiply, rows_per_task, vectorized};
+use super::{Job, RUN, SCRATCH, Scratch, Windows, load, vectors};
+use crate::host::{Floats, Matrix, TILE_ROWS, multiply, rows_per_task, vectorized};
 
 /// The most pixels that share one pass over the weights.
 const PIXELS: usize = 16 * TILE_ROWS;
@@ -19,29 +19,23 @@ const STRIP: usize = 4 * TILE_ROWS;
 const COLUMNS: usize = 256;
 const DEPTH: usize = 320;
 
-#[derive(Default)]
-struct Scratch {
-    strip: Aligned,
-    sums: Aligned,
-}
-
-thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
-
 /// Consecutive values of a window: several whole rows of it, or a piece of one.
 struct Part {
     rows: Range<usize>,
     within: Range<usize>,
 }
 
+/// Rows of the window that only ever meet padding, as on an image one pixel high, are left out.
 fn parts(windows: &Windows) -> Vec<Part> {
-    let (height, span) = (windows.size.0, windows.size.1 * windows.channels);
+    let (top, bottom) = (windows.down(windows.output.0 - 1).taps.start, windows.down(0).taps.end);
+    let span = windows.size.1 * windows.channels;
     let (rows, length) = ((DEPTH / span).max(1), span.div_ceil(span.div_ceil(DEPTH)));
     let pieces = |row: usize| {
         let part =
-            move |from| Part { rows: row..height.min(row + rows), within: from..span.min(from + length) };
+            move |from| Part { rows: row..bottom.min(row + rows), within: from..span.min(from + length) };
         (0..span).step_by(length).map(part)
     };
-    (0..height).step_by(rows).flat_map(pieces).collect()
+    (top..bottom).step_by(rows).flat_map(pieces).collect()
 }
 
 pub(in crate::conv) fn dense(job: &Job, out: &mut [f32]) {
@@ -52,7 +46,8 @@ pub(in crate::conv) fn dense(job: &Job, out: &mut [f32]) {
     let work = pixels * (outputs + job.windows.size.0 * job.windows.size.1 * job.windows.channels);
     tasks.with_min_len(rows_per_task(work)).for_each(|(task, out)| {
         SCRATCH.with_borrow_mut(|scratch| {
-            for column in (0..outputs).step_by(COLUMNS) {
+            // The last block may run on into the next pixel, so it comes first.
+            for column in (0..outputs).step_by(COLUMNS).rev() {
                 block(job, &parts, scratch, task * pixels, column, out);
             }
         });
@@ -64,11 +59,10 @@ fn block(job: &Job, parts: &[Part], scratch: &mut Scratch, first: usize, column:
     let (packed, windows) = (job.packed, &job.windows);
     let (isa, outputs, span) = (packed.isa, packed.outputs, windows.size.1 * windows.channels);
     let (pixels, columns) = (out.len() / outputs, COLUMNS.min(packed.bias.len() - column));
-    let sums = scratch.sums.take(pixels * columns);
+    let sums = scratch.sums.take(pixels.next_multiple_of(RUN) * columns);
     for (index, part) in parts.iter().enumerate() {
         let (from, depth) = (part.rows.start * span + part.within.start, part.rows.len() * part.within.len());
-        let data = &job.panels[column / packed.width * packed.panel_stride + from * packed.width..];
-        let right = Right { data, columns, row_stride: packed.width, panel_stride: packed.panel_stride };
+        let right = job.weights(from, column, columns);
         if windows.size == (1, 1) && windows.stride == (1, 1) {
             let data = &job.x[first * span + from..];
             let left = Matrix { data, rows: pixels, columns: depth, row_stride: span, column_stride: 1 };
@@ -76,64 +70,67 @@ fn block(job: &Job, parts: &[Part], scratch: &mut Scratch, first: usize, column:
             continue;
         }
         for pixel in (0..pixels).step_by(STRIP) {
-            let rows = STRIP.min(pixels - pixel);
-            let data = scratch.strip.take(rows * depth + isa.lanes());
-            gather(job, part, first + pixel..first + pixel + rows, data);
-            let left = Matrix { data, rows, columns: depth, row_stride: depth, column_stride: 1 };
+            let (rows, row_stride) = (STRIP.min(pixels - pixel), depth + isa.lanes());
+            let data = scratch.strip.take(rows * row_stride);
+            vectorized!(isa, |simd| gather(simd, job, part, first + pixel, data, row_stride));
+            let left = Matrix { data, rows, columns: depth, row_stride, column_stride: 1 };
             multiply(isa, left, right, &mut sums[pixel * columns..], columns, index > 0);
         }
     }
-
-    let (bias, lanes) = (&packed.bias[column..][..columns], isa.lanes());
-    vectorized!(isa, |simd| for (pixel, sums) in sums.chunks_exact(columns).enumerate() {
-        // After an earlier block, the next pixel's first channels are already there.
-        let end = if column == 0 { out.len() } else { (pixel + 1) * outputs };
-        let mut channel = 0;
-        while channel < columns {
-            let sum = Floats::load(simd, &sums[channel..]) + Floats::load(simd, &bias[channel..]);
-            let place = pixel * outputs + column + channel;
-            store(job.finish(sum, first * outputs + place), &mut out[place..end]);
-            channel += lanes;
-        }
-    })
+    vectorized!(isa, |simd| finish(simd, job, sums, column..column + columns, out, first * outputs))
 }
 
-/// Copies one part of each pixel's window to `to`, which has a vector to spare.
-fn gather(job: &Job, part: &Part, pixels: Range<usize>, to: &mut [f32]) {
-    let (windows, within) = (&job.windows, &part.within);
-    let (mut row, mut column) = (pixels.start / windows.output.1, pixels.start % windows.output.1);
-    let (mut down, mut at) = (windows.down(row), 0);
-    vectorized!(job.packed.isa, |simd| for _ in pixels {
-        if column == windows.output.1 {
-            (row, column, down) = (row + 1, 0, windows.down(row + 1));
+/// Turns a block's sums, for whole runs of pixels, into those channels of `out`.
+#[inline(always)]
+fn finish<S: Simd>(simd: S, job: &Job, sums: &[f32], channels: Range<usize>, out: &mut [f32], start: usize) {
+    let (columns, bias) = (channels.len(), &job.packed.bias[channels.start..]);
+    for (run, sums) in sums.chunks_exact(RUN * columns).enumerate() {
+        for column in vectors::<S>(columns) {
+            let mut values = [Floats::load(simd, &bias[column..]); RUN];
+            for (pixel, value) in values.iter_mut().enumerate() {
+                *value = *value + Floats::load(simd, &sums[pixel * columns + column..]);
+            }
+            job.finish(values, out, start, run * RUN * job.packed.outputs + channels.start + column);
         }
+    }
+}
+
+/// Copies one part of each pixel's window, from pixel `first` on, to a row of `to` with a vector to spare.
+#[inline(always)]
+fn gather<S: Simd>(simd: S, job: &Job, part: &Part, mut first: usize, mut to: &mut [f32], stride: usize) {
+    let (windows, within, unpadded) = (&job.windows, &part.within, job.windows.unpadded());
+    while !to.is_empty() {
+        let (down, column) = (windows.down(first / windows.output.1), first % windows.output.1);
+        // Pixels away from the sides are taken together, and the others one by one.
+        let count =
+            if unpadded.contains(&column) { (unpadded.end - column).min(to.len() / stride) } else { 1 };
+        let (pixels, rest) = to.split_at_mut(count * stride);
         let across = windows.across(column);
         let skipped = across.taps.start * windows.channels;
         let inside = skipped.max(within.start)..(across.taps.end * windows.channels).min(within.end);
-        for tap in part.rows.clone() {
-            let to = &mut to[at..];
-            at += within.len();
-            if inside.is_empty() || !down.taps.contains(&tap) {
-                to[..within.len()].fill(0.0);
+        for (index, tap) in part.rows.clone().enumerate() {
+            let (at, blank) = (index * within.len(), inside.is_empty() || !down.taps.contains(&tap));
+            if blank || inside.len() < within.len() {
+                pixels.chunks_exact_mut(stride).for_each(|pixel| pixel[at..][..within.len()].fill(0.0));
+            }
+            if blank {
                 continue;
             }
-            let start = windows.place(down.first + tap - down.taps.start, across.first);
-            let from = &job.x[start + inside.start - skipped..];
+            let mut from =
+                windows.place(down.first + tap - down.taps.start, across.first) + inside.start - skipped;
             if inside.len() < within.len() {
-                to[..within.len()].fill(0.0);
-                to[inside.start - within.start..][..inside.len()].copy_from_slice(&from[..inside.len()]);
-            } else {
-                copy_vectors(simd, from, to, inside.len());
+                let to = &mut pixels[at + inside.start - within.start..][..inside.len()];
+                to.copy_from_slice(&job.x[from..][..inside.len()]);
+                continue;
+            }
+            for pixel in pixels.chunks_exact_mut(stride) {
+                for vector in 0..within.len().div_ceil(S::F32_LANES) {
+                    let offset = vector * S::F32_LANES;
+                    load(simd, job.x, from + offset).store(&mut pixel[at + offset..]);
+                }
+                from += windows.stride.1 * windows.channels;
             }
         }
-        column += 1;
-    })
-}
-
-/// Copies `count` values, and those after them up to a whole vector.
-#[inline(always)]
-fn copy_vectors<S: pulp::Simd>(simd: S, from: &[f32], to: &mut [f32], count: usize) {
-    for vector in 0..count.div_ceil(S::F32_LANES) {
-        load(simd, &from[vector * S::F32_LANES..]).store(&mut to[vector * S::F32_LANES..]);
+        (first, to) = (first + count, rest);
     }
 }

@@ -1,19 +1,22 @@
 //! A convolution of each channel by itself, with a SIMD lane for each channel.
+#![allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
 
 use pulp::Simd;
 use rayon::prelude::*;
 
-use super::{Inside, Job, load, store};
+use super::{Inside, Job, RUN, load, vectors};
 use crate::host::{Floats, rows_per_task, vectorized};
-
-/// The pixels that share each load of a weight. Their sums also hide the latency of a multiply-add.
-const RUN: usize = 8;
 
 pub(in crate::conv) fn depthwise(job: &Job, out: &mut [f32]) {
     let length = job.windows.output.1 * job.windows.channels;
     out.par_chunks_mut(length).enumerate().with_min_len(rows_per_task(length)).for_each(|(index, out)| {
         let row = Row { job, down: job.windows.down(index), start: index * length };
-        vectorized!(job.packed.isa, |simd| row.fill(simd, out))
+        // With a constant width and stride, neighbouring pixels share their loads.
+        match (job.windows.size.1, job.windows.stride.1) {
+            (3, 1) => vectorized!(job.packed.isa, |simd| row.fill(simd, 3, 1, out)),
+            (5, 1) => vectorized!(job.packed.isa, |simd| row.fill(simd, 5, 1, out)),
+            (width, stride) => vectorized!(job.packed.isa, |simd| row.fill(simd, width, stride, out)),
+        }
     });
 }
 
@@ -25,71 +28,71 @@ struct Row<'a> {
 }
 
 impl Row<'_> {
+    /// `width` and `stride` are the window's.
     #[inline(always)]
-    fn fill<S: Simd>(&self, simd: S, out: &mut [f32]) {
+    fn fill<S: Simd>(&self, simd: S, width: usize, stride: usize, out: &mut [f32]) {
         let windows = &self.job.windows;
+        let (mut clear, bottom) = (windows.unpadded(), self.down.first + self.down.taps.len() - 1);
+        // A run reads whole vectors, which the input's last pixels may not have.
+        let reach = |column| {
+            windows.place(bottom, windows.across(column).first + width - 1)
+                + windows.channels.next_multiple_of(S::F32_LANES)
+        };
+        while !clear.is_empty() && reach(clear.end - 1) > self.job.x.len() {
+            clear.end -= 1;
+        }
         let mut column = 0;
         while column < windows.output.1 {
-            // Near the end of the row, a run that starts a little earlier still beats single pixels.
-            let back = (0..RUN - 1).take(column + 1).find(|back| self.is_clear::<S>(column - back));
-            if let Some(back) = back {
-                self.pixels::<S, RUN>(simd, column - back, out);
-                column += RUN - back;
+            if clear.len() >= RUN && clear.contains(&column) {
+                // The last run starts early, which still beats single pixels.
+                column = column.min(clear.end - RUN);
+                let across = Inside { taps: 0..width, first: column * stride - windows.padding.1 };
+                self.pixels::<S, RUN>(simd, column, across, stride, out);
+                column += RUN;
             } else {
-                self.pixels::<S, 1>(simd, column, out);
+                self.pixels::<S, 1>(simd, column, windows.across(column), stride, out);
                 column += 1;
             }
         }
     }
 
-    /// Whether a run from `column` meets no padding at its sides, and has whole vectors to read.
+    /// Fills one pixel, or a run of those that [`Self::fill`] has found clear.
     #[inline(always)]
-    fn is_clear<S: Simd>(&self, column: usize) -> bool {
-        let (windows, last) = (&self.job.windows, column + RUN - 1);
-        let whole = |column| windows.across(column).taps.len() == windows.size.1;
-        last < windows.output.1 && whole(column) && whole(last) && {
-            let bottom = self.down.first + self.down.taps.len() - 1;
-            let pixel = windows.place(bottom, windows.across(last).first + windows.size.1 - 1);
-            pixel + windows.channels.next_multiple_of(S::F32_LANES) <= self.job.x.len()
-        }
-    }
-
-    /// Fills one pixel, or a run of them that [`Self::is_clear`] has passed.
-    #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "constant ranges unroll into registers")]
-    fn pixels<S: Simd, const COUNT: usize>(&self, simd: S, column: usize, out: &mut [f32]) {
+    fn pixels<S: Simd, const COUNT: usize>(
+        &self,
+        simd: S,
+        column: usize,
+        across: Inside,
+        stride: usize,
+        out: &mut [f32],
+    ) {
         let (job, packed, windows) = (self.job, self.job.packed, &self.job.windows);
-        let (across, channels) = (windows.across(column), windows.channels);
-        let (vectors, step) = (channels.div_ceil(S::F32_LANES), windows.stride.1 * channels);
-        for turn in 0..vectors {
-            // The last vector goes first, because it may run on into the next pixel.
-            let channel = if turn == 0 { vectors - 1 } else { turn - 1 } * S::F32_LANES;
-            // A panel is a power of two wide, unless it is the only one.
-            let within = channel & (packed.width.next_power_of_two() - 1);
-            let panel = channel >> packed.width.next_power_of_two().trailing_zeros();
-            let weights = &job.panels[panel * packed.panel_stride + within..];
+        // A panel is a power of two wide, unless it is the only one.
+        let (channels, shift) = (windows.channels, packed.width.next_power_of_two().trailing_zeros());
+        for channel in vectors::<S>(channels) {
+            let first = (channel >> shift) * packed.panel_stride + (channel & ((1 << shift) - 1));
             let mut sums = [Floats::load(simd, &packed.bias[channel..]); COUNT];
             for (row, down) in (self.down.first..).zip(self.down.taps.clone()) {
-                let mut place = windows.place(row, across.first) + channel;
-                for tap in across.taps.clone() {
-                    let weight = Floats::load(simd, &weights[(down * windows.size.1 + tap) * packed.width..]);
+                let place = windows.place(row, across.first) + channel;
+                let weights =
+                    &job.panels[first + (down * windows.size.1 + across.taps.start) * packed.width..];
+                for tap in 0..across.taps.len() {
+                    let weight = load(simd, weights, tap * packed.width);
                     for pixel in 0..COUNT {
+                        let place = place + (pixel * stride + tap) * channels;
                         let value = if COUNT == 1 {
-                            load(simd, &job.x[place..])
+                            load(simd, job.x, place)
                         } else {
-                            let from = job.x.as_ptr().wrapping_add(place + pixel * step).cast::<S::f32s>();
-                            // SAFETY: `is_clear` found the run's last vector inside the input.
-                            Floats(simd, unsafe { from.read_unaligned() })
+                            // SAFETY: `fill` found the last vector of the row's last run inside the input.
+                            Floats(simd, unsafe {
+                                job.x.as_ptr().add(place).cast::<S::f32s>().read_unaligned()
+                            })
                         };
                         sums[pixel] = value.mul_add(weight, sums[pixel]);
                     }
-                    place += channels;
                 }
             }
-            for pixel in 0..COUNT {
-                let place = (column + pixel) * channels + channel;
-                store(job.finish(sums[pixel], self.start + place), &mut out[place..]);
-            }
+            job.finish(sums, out, self.start, column * channels + channel);
         }
     }
 }

@@ -5,7 +5,9 @@
 
 mod dense;
 mod depthwise;
+mod winograd;
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use candle_core::{Result, Tensor};
@@ -14,9 +16,24 @@ use rayon::prelude::*;
 
 pub(super) use dense::dense;
 pub(super) use depthwise::depthwise;
+pub(super) use winograd::{transform, winograd};
 
 use super::{Activation, Windows};
-use crate::host::{self, Floats, Isa, Read, each, rows_per_task, vectorized};
+use crate::host::{self, Aligned, Floats, Isa, Read, Right, each, rows_per_task, vectorized};
+
+/// Fills the output of a job.
+pub(super) type Kernel = fn(&Job, &mut [f32]);
+
+/// The pixels that are finished together. Their sums also hide the latency of a multiply-add.
+const RUN: usize = 8;
+
+#[derive(Default)]
+struct Scratch {
+    strip: Aligned,
+    sums: Aligned,
+}
+
+thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 
 /// Weights as a `[taps * inputs, outputs]` matrix, in panels one tile wide and padded with zeros.
 #[derive(Clone, Debug)]
@@ -61,7 +78,7 @@ impl Packed {
 
     pub fn run(
         &self,
-        kernel: fn(&Job, &mut [f32]),
+        kernel: Kernel,
         windows: Windows,
         x: &Tensor,
         residual: Option<&Tensor>,
@@ -89,41 +106,82 @@ pub(super) struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// The result for a vector of sums, bias included, that belongs at `place` in the whole output.
+    /// A block of the weights, from this row and from the panel that starts at `column`.
+    fn weights(&self, row: usize, column: usize, columns: usize) -> Right<'_> {
+        let &Packed { width, panel_stride, .. } = self.packed;
+        let data = &self.panels[column / width * panel_stride + row * width..];
+        Right { data, columns, row_stride: width, panel_stride }
+    }
+
+    /// Applies the residual and the activation to one vector of each of `COUNT` adjacent pixels, bias
+    /// included, and stores as much as fits from `place` on. `out` lies at `start` in the whole output.
     #[inline(always)]
-    fn finish<S: Simd>(&self, sum: Floats<S>, place: usize) -> Floats<S> {
-        let x = match self.residual {
-            Some(residual) => sum + load(sum.0, &residual[place..]),
-            None => sum,
-        };
-        let (zero, one) = (x.all(0.0), x.all(1.0));
+    fn finish<S: Simd, const COUNT: usize>(
+        &self,
+        mut sums: [Floats<S>; COUNT],
+        out: &mut [f32],
+        start: usize,
+        place: usize,
+    ) {
+        let (simd, step, zero, one) = (sums[0].0, self.packed.outputs, sums[0].all(0.0), sums[0].all(1.0));
+        macro_rules! update {
+            (|$pixel:pat, $x:ident| $value:expr) => {
+                for ($pixel, sum) in sums.iter_mut().enumerate() {
+                    let $x = *sum;
+                    *sum = $value;
+                }
+            };
+        }
+        if let Some(residual) = self.residual {
+            update!(|pixel, x| x + load(simd, residual, start + place + pixel * step));
+        }
         match self.activation {
-            Activation::None => x,
-            Activation::Relu => x.below(0.0, zero, x),
-            Activation::HardSwish => {
+            Activation::None => {}
+            Activation::Relu => update!(|_, x| x.below(0.0, zero, x)),
+            Activation::HardSwish => update!(|_, x| {
                 let gate = x.mul_add(x.all(1.0 / 6.0), x.all(0.5)).max(zero);
                 x * gate.below(1.0, gate, one)
+            }),
+            Activation::Sigmoid => update!(|_, x| x.sigmoid()),
+            Activation::Silu => update!(|_, x| x * x.sigmoid()),
+        }
+        for (pixel, sum) in sums.iter().enumerate() {
+            let place = place + pixel * step;
+            match out.get_mut(place..place + S::F32_LANES) {
+                Some(to) => sum.store(to),
+                None => store_rest(bytemuck::cast_slice(&[sum.1]), out, place),
             }
-            Activation::Sigmoid => x.sigmoid(),
-            Activation::Silu => x * x.sigmoid(),
         }
     }
 }
 
-/// A vector from the start of `from`, or as much as it has.
+/// Where each vector of a pixel's channels starts. The last comes first, since it may run on into the next
+/// pixel.
 #[inline(always)]
-fn load<S: Simd>(simd: S, from: &[f32]) -> Floats<S> {
-    if from.len() >= S::F32_LANES {
-        Floats::load(simd, from)
-    } else {
-        Floats(simd, simd.partial_load_f32s(from))
+fn vectors<S: Simd>(channels: usize) -> impl Iterator<Item = usize> {
+    let count = channels.div_ceil(S::F32_LANES);
+    (0..count).map(move |turn| if turn == 0 { count - 1 } else { turn - 1 } * S::F32_LANES)
+}
+
+/// The vector at `place`, with zeros for what lies past the end.
+#[inline(always)]
+fn load<S: Simd>(simd: S, from: &[f32], place: usize) -> Floats<S> {
+    match from.get(place..place + S::F32_LANES) {
+        Some(from) => Floats::load(simd, from),
+        None => Floats::load(simd, &load_rest(from, place)),
     }
 }
 
-/// Stores a vector at the start of `to`, or as much as fits.
-#[inline(always)]
-fn store<S: Simd>(value: Floats<S>, to: &mut [f32]) {
-    if to.len() >= S::F32_LANES { value.store(to) } else { value.0.partial_store_f32s(to, value.1) }
+#[cold]
+#[inline(never)]
+fn load_rest(from: &[f32], place: usize) -> [f32; 16] {
+    std::array::from_fn(|lane| from.get(place + lane).copied().unwrap_or(0.0))
+}
+
+#[cold]
+#[inline(never)]
+fn store_rest(lanes: &[f32], to: &mut [f32], place: usize) {
+    to.iter_mut().skip(place).zip(lanes).for_each(|(to, lane)| *to = *lane);
 }
 
 /// The part of a window, along one axis, that lies inside the image.
@@ -153,6 +211,13 @@ impl Windows {
     #[inline(always)]
     fn across(&self, column: usize) -> Inside {
         Inside::new(column * self.stride.1, self.size.1, self.padding.1, self.input.1)
+    }
+
+    /// The columns of output whose windows meet no padding at their sides.
+    #[inline(always)]
+    fn unpadded(&self) -> Range<usize> {
+        let room = (self.input.1 + self.padding.1).checked_sub(self.size.1);
+        self.padding.1.div_ceil(self.stride.1)..room.map_or(0, |room| room / self.stride.1 + 1)
     }
 
     /// Where a pixel of the input starts.
