@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{Common, bench, caption, data, doctor, export, extract, generate, report, score, vqa};
+use commands::{Common, bench, caption, data, doctor, export, extract, generate, ocr, report, score, vqa};
 
 /// Train and run models that answer questions about text in images, or caption figures.
 #[derive(Parser)]
@@ -33,6 +33,8 @@ enum Command {
     Export(export::Export),
     /// Find the words, objects and visual features in a folder of images, for `sal vqa`.
     Extract(extract::Extract),
+    /// Print the text in images. It runs on the CPU.
+    Ocr(ocr::Ocr),
     /// Score a predictions file.
     #[command(subcommand)]
     Score(score::Command),
@@ -61,6 +63,7 @@ fn main() -> ExitCode {
         Command::Data(command) => (command.run(&common), ""),
         Command::Export(command) => (command.run(&common), ""),
         Command::Extract(command) => (command.run(&common), "what other programs hold"),
+        Command::Ocr(command) => (command.run(&common), "max_pixels"),
         Command::Score(command) => (command.run(&common), ""),
         Command::Report(command) => (command.run(&common), ""),
         Command::Generate(command) => {

@@ -47,7 +47,7 @@ pub use captions::{
 };
 pub use error::{DataError, IdList, Result, Subject};
 pub use features::{Features, Matrix, Visual};
-pub use figures::{Figure, read_figures, require_captions, write_figures};
+pub use figures::{Figure, FigureImages, read_figures, require_captions, write_figures};
 pub use id::Id;
 pub use images::{Extracted, Extraction, Extractors, ImageFolder, Images, Sources, Survey};
 pub use io::{MAX_FILE_BYTES, check_writable, read_json, read_lines, read_text, write_atomic};

@@ -19,6 +19,8 @@ use super::recipe::RunOptions;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Read the text in each figure's image, and write the figures again with it as their OCR.
+    Ocr(super::ocr::Figures),
     /// Shorten each paragraph to what it says about its figure, and write the figures again.
     Refine(Refine),
     /// Fine-tune a summariser, and keep the model that validates best. The defaults are 125000 steps
@@ -106,6 +108,7 @@ struct FuseSettings {
 impl Command {
     pub fn run(self, common: &Common) -> Result<()> {
         match self {
+            Self::Ocr(command) => command.run(common),
             Self::Refine(command) => command.run(common),
             Self::Train { model, sets } => sets.train(common, &model, None),
             Self::Brio { model, candidates, sets } => sets.train(common, &model, Some(candidates)),

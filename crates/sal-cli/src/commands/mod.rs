@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod export;
 pub mod extract;
 pub mod generate;
+pub mod ocr;
 mod recipe;
 pub mod report;
 pub mod score;

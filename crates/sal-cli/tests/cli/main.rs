@@ -3,6 +3,7 @@
 mod caption;
 mod extract;
 mod generate;
+mod ocr;
 mod report;
 mod runs;
 mod score;

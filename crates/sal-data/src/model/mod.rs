@@ -179,7 +179,7 @@ fn is_hub_id(name: &str) -> bool {
 }
 
 /// Judged by the name alone, because the files of a hub snapshot are links to a folder beside it.
-fn stays_inside(name: &str) -> bool {
+pub(crate) fn stays_inside(name: &str) -> bool {
     !name.is_empty()
         && !name.contains('\\')
         && Path::new(name).components().all(|part| matches!(part, Component::Normal(_)))
