@@ -90,7 +90,9 @@ def pyramid(g: Graph) -> str:
     joined = g(
         "Concat", g("Resize", other, np.zeros(0), [1.0, 1.0, 2.0, 3.0], **nearest), g("Mul", gate, added), axis=1
     )
-    return g("Sigmoid", g.norm(g("ConvTranspose", joined, weights(8, 2, 2, 3) / 9, weights(2), strides=[2, 3]), 2))
+    x = g("Relu", g.norm(g("ConvTranspose", joined, weights(8, 2, 2, 3) / 9, weights(2), strides=[2, 3]), 2))
+    x = g("MaxPool", x, kernel_shape=[1, 2], strides=[1, 3])
+    return g("Sigmoid", g("ConvTranspose", x, weights(2, 1, 2, 2), strides=[2, 2]))
 
 
 def attention(g: Graph) -> str:

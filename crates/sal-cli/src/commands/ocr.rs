@@ -58,6 +58,8 @@ impl Model {
     fn load(&self, common: &Common) -> Result<Reader> {
         let settings = common.overrides.apply(OcrSettings::default())?;
         settings.check()?;
+        // Each image needs the memory that the last one freed, so the allocator keeps it for a minute.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 60_000);
         Ok(Reader::load(&ModelFiles::open(&self.model)?, settings)?)
     }
 }

@@ -14,12 +14,12 @@ pub(super) struct Encoding {
 }
 
 /// The two source pixels that make one along an axis, and their weights in units of 1/2048.
-fn neighbours(index: usize, from: usize, to: usize) -> ([usize; 2], [i32; 2]) {
+fn neighbours(index: usize, from: usize, to: usize) -> ([usize; 2], [i16; 2]) {
     let place = ((index as f64 + 0.5) * (to as f64 / from as f64).recip() - 0.5) as f32;
     let (before, fraction) = (place.floor(), place - place.floor());
     (
         [before, before + 1.0].map(|pixel| (pixel as usize).min(from - 1)),
-        [1.0 - fraction, fraction].map(|weight| (weight * 2048.0).round_ties_even() as i32),
+        [1.0 - fraction, fraction].map(|weight| (weight * 2048.0).round_ties_even() as i16),
     )
 }
 
@@ -46,7 +46,7 @@ impl Encoding {
         let stretch = |y: usize, to: &mut [[i16; 3]]| {
             let (row, _) = image.as_raw()[3 * y * from_width..][..3 * from_width].as_chunks::<3>();
             for (to, &([left, right], [a, b])) in to.iter_mut().zip(&columns) {
-                let (left, right) = (row[left], row[right]);
+                let (left, right, a, b) = (row[left], row[right], i32::from(a), i32::from(b));
                 let mixed = |at: usize| ((i32::from(left[at]) * a + i32::from(right[at]) * b) >> 4) as i16;
                 *to = [mixed(self.order[0]), mixed(self.order[1]), mixed(self.order[2])];
             }
@@ -63,7 +63,7 @@ impl Encoding {
                 }
             }
             let [upper, lower] = sources.map(|source| rows[source % 2].1.as_flattened());
-            let share = |value: i16, weight: i32| (i32::from(value).wrapping_mul(weight) >> 16) as i16;
+            let share = |value: i16, weight: i16| (i32::from(value).wrapping_mul(weight.into()) >> 16) as i16;
             for ((level, &upper), &lower) in levels.iter_mut().zip(upper).zip(lower) {
                 *level = (share(upper, a).wrapping_add(share(lower, b)).wrapping_add(2) >> 2) as u8;
             }

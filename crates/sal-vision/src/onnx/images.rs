@@ -58,6 +58,15 @@ pub(super) fn average(x: &Tensor) -> Result<Tensor> {
 pub(super) fn spread(x: &Tensor, down: usize, across: usize) -> Result<Tensor> {
     let (batch, height, width, block) = x.dims4()?;
     let span = block / down;
+    if (down, span) == (2, 2) {
+        // The detector's last layer. Copies of a length that is known here need no call.
+        return build(x, [batch, height * down, width * across, span / across], |x, out| {
+            for row in x.as_chunks::<4>().0.chunks_exact(width) {
+                out.extend(row.iter().flat_map(|&[a, b, _, _]| [a, b]));
+                out.extend(row.iter().flat_map(|&[_, _, c, d]| [c, d]));
+            }
+        });
+    }
     build(x, [batch, height * down, width * across, span / across], |x, out| {
         for row in x.chunks_exact(width * block) {
             for line in 0..down {

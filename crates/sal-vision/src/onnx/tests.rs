@@ -46,7 +46,7 @@ fn outputs_equal_those_of_onnxruntime() {
 fn convolutions_take_in_their_norms_and_activations() {
     let steps = Network::parse(fixture("pyramid.onnx")).unwrap().graph.steps;
     let apart = |op: &Op| matches!(op, Op::Normalize { .. } | Op::Activate(_) | Op::Clip(..));
-    assert!(steps.len() == 11 && !steps.iter().any(|step| apart(&step.op)), "{}", steps.len());
+    assert!(steps.len() == 13 && !steps.iter().any(|step| apart(&step.op)), "{}", steps.len());
 }
 
 #[test]
