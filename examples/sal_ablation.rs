@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 use rand::Rng;
-use sal_cli::{DeviceOptions, Overrides, Progress, SourceOptions, answered, apply_toml};
-use sal_data::{Images, ModelFiles, nearest_word_scenes};
+use sal_cli::{DeviceOptions, Overrides, Progress, SourceOptions, apply_toml};
+use sal_data::{ModelFiles, nearest_word_scenes};
 use sal_kernels::Key;
 use sal_train::{Recipe, Run};
 use sal_vqa::{Sal, Settings, Training};
@@ -76,10 +76,7 @@ fn interval(scores: &[f64]) -> String {
 fn main() -> Result<()> {
     let args = Args::parse();
     let (train, val) = match args.val {
-        Some(val) => {
-            let images = Images::open(&args.sources.sources())?;
-            (answered(&images, &args.train)?, answered(&images, &[val])?)
-        }
+        Some(val) => args.sources.sets(&args.train, &val)?,
         None => (nearest_word_scenes(1000, 1), nearest_word_scenes(300, 2)),
     };
     let steps = args.epochs.saturating_mul(train.len()).div_ceil(16) as u64;

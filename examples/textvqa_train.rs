@@ -12,8 +12,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use sal_cli::{DeviceOptions, Overrides, Progress, SourceOptions, answered, explain_out_of_memory};
-use sal_data::{Images, ModelFiles, nearest_word_scenes};
+use sal_cli::{DeviceOptions, Overrides, Progress, SourceOptions, explain_out_of_memory};
+use sal_data::{ModelFiles, nearest_word_scenes};
 use sal_train::Recipe;
 use sal_vqa::{Sal, Settings, Training};
 
@@ -46,10 +46,7 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let (train, val) = match args.val {
-        Some(val) => {
-            let images = Images::open(&args.sources.sources())?;
-            (answered(&images, &args.train)?, answered(&images, &[val])?)
-        }
+        Some(val) => args.sources.sets(&args.train, &val)?,
         None => (nearest_word_scenes(3200, 1), nearest_word_scenes(500, 2)),
     };
 

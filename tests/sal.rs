@@ -219,6 +219,7 @@ fn fine_tune(train: &[Record], val: &[Record], steps: u64, scp: bool) -> Result<
     let recipe = Recipe { steps, batch_size: 16, learning_rate: 5e-4, ..Recipe::default() };
     let mut settings = Settings { train: recipe, ..Settings::default() };
     settings.scp.enabled = scp;
+    settings.record_inputs(train, None)?;
     let sal = Sal::pretrained(&ModelFiles::open("google-t5/t5-small")?, settings, &cpu())?;
     let score = Training::new(&sal, train, val)?.run(tempfile::tempdir()?.path(), |_| ())?.score;
     println!("{steps} steps on {} questions, SCP {scp}: accuracy {score:.2}", train.len());

@@ -9,7 +9,7 @@ mod sources;
 pub use device::{DeviceOptions, explain_out_of_memory};
 pub use progress::Progress;
 pub use settings::{Overrides, apply_toml};
-pub use sources::{SourceOptions, answered};
+pub use sources::SourceOptions;
 
 /// A training step frees and allocates hundreds of megabytes. glibc hands them back to the system
 /// each time, and pays for them again in page faults.

@@ -32,6 +32,16 @@ pub struct Scores {
 }
 
 impl Benchmark {
+    /// The rule that suits questions with these numbers of answers: TextVQA's if most have ten.
+    pub fn suiting(answer_counts: impl ExactSizeIterator<Item = usize>) -> Self {
+        let questions = answer_counts.len();
+        if 2 * answer_counts.filter(|&count| count >= 10).count() > questions {
+            Self::TextVqa
+        } else {
+            Self::StVqa
+        }
+    }
+
     /// This benchmark's accuracy for one question, from 0 to 1.
     pub fn accuracy(self, prediction: &str, answers: &[impl AsRef<str>]) -> f64 {
         match self {

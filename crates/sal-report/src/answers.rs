@@ -117,8 +117,7 @@ impl Answers {
 }
 
 fn choose(given: Option<Benchmark>, answered: &[Answered], files: &Predictions) -> Result<Benchmark> {
-    let panels = answered.iter().filter(|each| each.answers.len() >= 10).count();
-    let usual = if 2 * panels > answered.len() { Benchmark::TextVqa } else { Benchmark::StVqa };
+    let usual = Benchmark::suiting(answered.iter().map(|each| each.answers.len()));
     match (given.unwrap_or(usual), answered.iter().find(|each| each.answers.len() == 1)) {
         (Benchmark::TextVqa, Some(lone)) => {
             Err(ReportError::LoneAnswer { annotations: files.annotations.clone(), id: lone.id.clone() })

@@ -58,9 +58,7 @@ impl<'a> Training<'a> {
 
     /// Whose accuracy, from 0 to 100, is the validation score.
     pub fn benchmark(&self) -> Benchmark {
-        let records = self.validation.0;
-        let panels = records.iter().filter(|record| record.answers.len() >= 10).count();
-        let usual = if 2 * panels > records.len() { Benchmark::TextVqa } else { Benchmark::StVqa };
+        let usual = Benchmark::suiting(self.validation.0.iter().map(|record| record.answers.len()));
         self.sal.settings().answer.benchmark.unwrap_or(usual)
     }
 

@@ -174,7 +174,7 @@ impl Sets {
         };
         let (steps, sets, measure) =
             (captioner.settings().train.steps, training.summaries(), training.measure());
-        job.run(steps, sets, measure, |run, report| training.run(run, report))
+        job.run(steps, sets, measure, |run, report| Ok(training.run(run, report)?))
     }
 }
 

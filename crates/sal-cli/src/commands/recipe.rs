@@ -54,12 +54,12 @@ pub struct Job(Run);
 impl Job {
     /// Runs `train`, with progress and the result from rank 0. `sets` describes the training and the
     /// validation data, and `measure` names the score.
-    pub fn run<E: Into<anyhow::Error>>(
+    pub fn run(
         self,
         steps: u64,
         sets: [impl std::fmt::Display; 2],
         measure: &str,
-        train: impl FnOnce(Run, &mut dyn FnMut(Event)) -> Result<Validation, E>,
+        train: impl FnOnce(Run, &mut dyn FnMut(Event)) -> Result<Validation>,
     ) -> Result<()> {
         let (Run { out, group, .. }, leads) = (self.0.clone(), self.0.group.rank() == 0);
         if leads {
@@ -68,7 +68,7 @@ impl Job {
         self.stop_on_signals()?;
         let mut progress = None;
         let mut show = |event| progress.get_or_insert_with(|| Progress::new("train", steps)).show(event);
-        let result = train(self.0, &mut show).map_err(Into::into);
+        let result = train(self.0, &mut show);
         drop(progress);
         if result.as_ref().map_or_else(is_stop, |_| true) {
             group.leave();

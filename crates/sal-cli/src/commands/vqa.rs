@@ -4,7 +4,7 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sal_cli::{Progress, SourceOptions, answered};
+use sal_cli::{Progress, SourceOptions};
 use sal_data::{Images, ModelFiles, Prediction, write_predictions};
 use sal_vqa::{Sal, Settings, Training};
 
@@ -85,9 +85,7 @@ impl Train {
         // Refuse a slip in the settings before reading any data.
         self.settings(common, Settings::default())?;
         let (backend, job) = self.run.join(common)?;
-        let images = Images::open(&self.sources.sources())?;
-        let (train, val) =
-            (answered(&images, &self.train)?, answered(&images, std::slice::from_ref(&self.val))?);
+        let (train, val) = self.sources.sets(&self.train, &self.val)?;
 
         // An earlier SaL model keeps its own settings, but not the recipe of its run.
         let files = ModelFiles::open(&self.model)?;
@@ -99,7 +97,7 @@ impl Train {
         let sal = Sal::pretrained(&files, settings, &backend)?;
         let training = Training::new(&sal, &train, &val)?;
         let (sets, measure) = (training.summaries(), format!("{} accuracy", training.benchmark()));
-        job.run(sal.settings().train.steps, sets, &measure, |run, report| training.run(run, report))
+        job.run(sal.settings().train.steps, sets, &measure, |run, report| Ok(training.run(run, report)?))
     }
 }
 
@@ -108,7 +106,7 @@ impl Predict {
         super::check_output(&self.out, self.sources.paths().chain([&self.questions]))?;
         let files = ModelFiles::open(&self.model)?;
         let settings = Settings::stored(&files)?.map(|stored| common.overrides.apply(stored)).transpose()?;
-        let records = Images::open(&self.sources.sources())?.records(&self.questions)?;
+        let records = self.sources.records(&Images::open(&self.sources.sources())?, &self.questions)?;
         let sal = Sal::load(&files, settings, &common.device.open()?)?;
 
         let mut progress = Progress::new("predict", records.len() as u64);

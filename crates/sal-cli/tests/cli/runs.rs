@@ -118,11 +118,11 @@ fn so_does_a_brio_run() {
         Value::from_iter(figures.iter().map(|it| json!({"image_id": it.id, "candidates": texts})))
             .to_string(),
     );
-    let sets = "--train f.json --val f.json --lr 0.003 --set input.paragraph_tokens=20 --set input.mention_tokens=20";
+    let sets = "--train f.json --val f.json --set input.paragraph_tokens=20 --set input.mention_tokens=20";
     desk.succeeds(
         &format!("caption train {sets} --model @t5 --out m --steps 100 --lr 0.01").replace("--lr 0.003", ""),
     );
-    desk.survives_kills(&format!("caption brio {sets} --model m --candidates c.json"), 5);
+    desk.survives_kills(&format!("caption brio {sets} --model m --candidates c.json --lr 0.003"), 5);
 }
 
 #[test]
@@ -152,7 +152,8 @@ fn a_damaged_checkpoint_is_skipped_and_a_full_disk_harms_none() {
     desk.succeeds(&format!("{train} --out plain"));
     let train = format!("{train} --out m --resume");
     desk.succeeds(&train);
-    let damages: [(&str, fn(&mut Vec<u8>)); 4] = [
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(&str, Damage); 4] = [
         ("model.safetensors", |bytes| bytes.truncate(100)),
         ("optimizer.safetensors", |bytes| *bytes.last_mut().unwrap() ^= 1),
         ("state.json", Vec::clear),

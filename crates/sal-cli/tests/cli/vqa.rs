@@ -119,3 +119,15 @@ fn data_check_counts_and_names_what_is_missing() {
         "{output:?}"
     );
 }
+
+#[test]
+fn an_image_with_no_ocr_is_refused_unless_that_is_allowed() {
+    let (desk, train) = (desk(), format!("{TRAIN} --out m --steps 1"));
+    let mut ocr = desk.json("ocr.json");
+    ocr["data"].as_array_mut().unwrap().remove(2);
+    desk.write("ocr.json", ocr.to_string());
+    desk.fails(&train, &["scene-0-2", "--allow-missing-ocr"]);
+    desk.succeeds(&format!("{train} --allow-missing-ocr"));
+    desk.succeeds(&format!("{PREDICT} --allow-missing-ocr"));
+    assert_eq!(desk.json("p.json").as_array().unwrap().len(), 8);
+}
