@@ -78,7 +78,7 @@ fn main() -> Result<()> {
         RefineSettings { model: args.refiner.clone(), ..RefineSettings::default() }.open(backend.device())?;
     let [refined_train, refined_val] = [("train", &train), ("val", &val)].map(|(name, figures)| {
         let mut progress = Progress::new("refine", figures.len() as u64);
-        refine(&*refiner, figures, &scratch.path().join(name), |done| progress.advance(done))
+        anyhow::Ok(refine(&*refiner, figures, &scratch.path().join(name), |done| progress.advance(done))?)
     });
     let (refined_train, refined_val) = (refined_train?, refined_val?);
 

@@ -67,6 +67,7 @@ impl Settings {
 impl Extract {
     pub fn run(self, common: &Common) -> Result<()> {
         let (settings, images) = (Settings::given(common)?, ImageFolder::open(&self.images)?);
+        super::ocr::keep_freed_memory();
         let detector = (!self.no_regions).then_some(self.detector.as_str());
         let extractor =
             settings.load(&self.ocr_model, detector, self.patches.as_deref(), &common.device.open()?)?;

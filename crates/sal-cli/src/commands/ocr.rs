@@ -54,12 +54,16 @@ struct Page {
     lines: Vec<Line>,
 }
 
+/// Each image needs the memory that the last one freed, so the allocator keeps it for a minute.
+pub(super) fn keep_freed_memory() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 60_000);
+}
+
 impl Model {
     fn load(&self, common: &Common) -> Result<Reader> {
         let settings = common.overrides.apply(OcrSettings::default())?;
         settings.check()?;
-        // Each image needs the memory that the last one freed, so the allocator keeps it for a minute.
-        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 60_000);
+        keep_freed_memory();
         Ok(Reader::load(&ModelFiles::open(&self.model)?, settings)?)
     }
 }

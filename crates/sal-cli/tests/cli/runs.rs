@@ -119,9 +119,7 @@ fn so_does_a_brio_run() {
             .to_string(),
     );
     let sets = "--train f.json --val f.json --set input.paragraph_tokens=20 --set input.mention_tokens=20";
-    desk.succeeds(
-        &format!("caption train {sets} --model @t5 --out m --steps 100 --lr 0.01").replace("--lr 0.003", ""),
-    );
+    desk.succeeds(&format!("caption train {sets} --model @t5 --out m --steps 100 --lr 0.01"));
     desk.survives_kills(&format!("caption brio {sets} --model m --candidates c.json --lr 0.003"), 5);
 }
 
