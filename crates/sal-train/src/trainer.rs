@@ -87,19 +87,15 @@ impl Trainer<'_> {
     /// Rank 0 opens the folder, and every rank starts from what it finds.
     fn open(&mut self) -> Result<()> {
         let identity = self.task.identity().and_then(|own| Ok(own.with_settings("train", self.recipe)?));
-        let identity =
-            identity.map_err(failed(0, "describe the run"))?.without_settings("train", &Recipe::FREE);
+        let identity = identity.map_err(failed(0, "describe the run"))?;
         // Ranks that validated or saved at different steps would wait for each other for ever.
-        let shared = identity
-            .clone()
-            .with_settings("train", self.recipe)
-            .map_err(|error| failed(0, "describe the run")(error.into()))?;
-        let all = self.run.group.gather(shared)?;
+        let all = self.run.group.gather(identity.clone())?;
         if let Some((rank, other)) = all.iter().enumerate().find(|(_, other)| **other != all[0]) {
             let changes = other.changes_from(&all[0]).join("; ");
             return Err(TrainError::Group(format!("from rank 0 to rank {rank}, {changes}")));
         }
         if self.run.group.rank() == 0 {
+            let identity = identity.without_settings("train", &Recipe::FREE);
             let (folder, state) =
                 RunFolder::open(&self.run, identity, &self.optimizer, &describe(self.task, 0), self.report)?;
             (self.folder, self.state) = (Some(folder), state);
