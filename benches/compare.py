@@ -1,4 +1,4 @@
-"""Times sal beside PyTorch and CTranslate2, and prints the table in docs/benchmarks.md. Linux only.
+"""Times sal beside PyTorch, and prints the table in docs/benchmarks.md. Linux only.
 
 For each row, every peer setting first checks its results against sal's and is timed briefly. The
 fastest then takes turns with sal. A ratio is of the two medians.
@@ -14,24 +14,22 @@ compute-sanitizer if that is installed. Without --data, the GPU rows download no
 from __future__ import annotations
 
 import argparse
-import ctypes.util
 import json
-import math
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+
+from worker import Worker, peer_environment
 
 HERE = Path(__file__).resolve().parent
 ATTENTION = ("sdpa", "eager", "compile")
 MODEL = ("sdpa", "eager", "compile-eager")
-DECODERS = ("sdpa", "ctranslate2", "ctranslate2-mkl")
 PEGASUS_X = "train --size pegasus-x --length 4096 --target 1 --no-scp"
 
 
@@ -44,11 +42,12 @@ class Row:
     target: float | None = None
     # The floor and target of a second line, for peak memory.
     memory: tuple[float, float] | None = None
+    threads: int | None = None
 
 
 def cpu_rows(data: Path | None) -> list[Row]:
     t5, figures = "--model google-t5/t5-small", f"--figures {data}/scicap/train.json" if data else "--no-scp"
-    train, generate = f"train {t5}", f"generate {t5} --batch 64 --length 96 {figures}"
+    train = f"train {t5}"
     real = f"--questions {data}/textvqa/train.json --ocr {data}/textvqa/ocr.json" if data else "--ragged --target 4"
     return [
         Row("Attention 2 x 12 x 645, forward + backward", "attention", ATTENTION, 1.7, 2.2),
@@ -68,9 +67,14 @@ def cpu_rows(data: Path | None) -> list[Row]:
         ),
         Row("Training step, 4 x 645", train, MODEL, 1.4, 1.9, memory=(1.5, 2.5)),
         Row("Training step, 8 x 96", f"{train} --batch 8 --length 96 --no-scp", MODEL, 1.05, 1.35),
+        Row("Sweep: a step of one question", f"{train} --batch 1 --length 40 --target 4 --no-scp", MODEL[:2]),
+        Row("Sweep: a step of 1 x 2,500", f"{train} --batch 1 --length 2500", MODEL[:2]),
+        Row("Sweep: a step of 8 x 96, one thread", f"{train} --batch 8 --length 96 --no-scp", MODEL[:2], threads=1),
+        Row("Sweep: t5-base, 16 questions", f"train --model google-t5/t5-base --batch 16 {real}", MODEL[:2]),
+        Row(
+            "Sweep: bart-base, 4 x 300", "train --model facebook/bart-base --length 300 --target 30 --no-scp", MODEL[:2]
+        ),
         Row("PegasusX encoder, 4,096 tokens, forward + backward", f"{PEGASUS_X} --batch 1", ("eager",), 1.3, 2),
-        Row("Greedy, 64 x 96 in, 8 out", generate, DECODERS),
-        Row("4 beams, 64 x 96 in, 24 out", f"{generate} --beams 4 --target 24", DECODERS, 0.95, 1.25),
         *([Row("4 BRIO steps, real batches of 2", f"brio {t5} {figures}", MODEL[:2], 1.5, 2)] if data else []),
     ]
 
@@ -109,68 +113,20 @@ def check_gpu(sal: Path) -> None:
             sys.exit(f"{' '.join(command)} failed")
 
 
-@dataclass
-class Worker:
-    """A process that runs its workload once for each line that it is sent."""
-
-    name: str
-    process: subprocess.Popen[str]
-    seconds: list[float] = field(default_factory=list)
-    latest: float = 1.0
-    peak_bytes: int = 0
-
-    @classmethod
-    def start(cls, name: str, command: list[str], env: dict[str, str] | None = None) -> Worker:
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env)
-        worker = cls(name, process)
-        worker.run()
-        worker.run()
-        worker.seconds.clear()
-        return worker
-
-    def run(self, at_least: float = 0.0) -> None:
-        assert self.process.stdin and self.process.stdout
-        # Idle threads of the last worker spin for a moment, and would slow this one.
-        time.sleep(0.05)
-        deadline = time.monotonic() + at_least
-        while True:
-            # Short runs go several at a time, so that waiting for a GPU is not what is timed.
-            print(math.ceil(0.02 / self.latest), file=self.process.stdin, flush=True)
-            line = self.process.stdout.readline()
-            if not line:
-                sys.exit(f"{self.name} failed")
-            report = json.loads(line)
-            self.seconds.append(report["seconds"])
-            self.latest, self.peak_bytes = report["seconds"], report["peak_bytes"]
-            if time.monotonic() >= deadline:
-                return
-
-    def stop(self) -> None:
-        self.process.communicate()
-
-
-def peer_environment(setting: str) -> dict[str, str]:
-    """PyTorch's tuning guide advises huge pages and tcmalloc."""
-    env = {"THP_MEM_ALLOC_ENABLE": "1", "TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
-    if setting == "ctranslate2-mkl":
-        env |= {"CT2_USE_MKL": "1", "CT2_USE_EXPERIMENTAL_PACKED_GEMM": "1"}
-    if tcmalloc := ctypes.util.find_library("tcmalloc_minimal"):
-        env |= {"LD_PRELOAD": tcmalloc, "TCMALLOC_RELEASE_RATE": "0"}
-    return env | dict(os.environ)
-
-
 def measure(row: Row, args: argparse.Namespace, folder: str) -> list[str]:
     work = [*row.work.split(), "--device", args.device]
     command = [str(args.sal), "bench", *work, "--serve", folder]
+    threads = dict.fromkeys(["RAYON_NUM_THREADS", "OMP_NUM_THREADS"] if row.threads else [], str(row.threads))
+    env = os.environ | threads
     ours = [
-        Worker.start("sal", command),
-        *(Worker.start(f"sal on {simd}", [*command, "--simd", simd]) for simd in args.also),
+        Worker.start("sal", command, env),
+        *(Worker.start(f"sal on {simd}", [*command, "--simd", simd], env) for simd in args.also),
     ]
 
     best: Worker | None = None
     for setting in [setting for setting in row.settings if setting not in args.skip]:
         command = [sys.executable, str(HERE / "peer.py"), *work, "--dir", folder, "--setting", setting]
-        peer = Worker.start(setting, command, peer_environment(setting))
+        peer = Worker.start(setting, command, peer_environment() | threads)
         peer.run(at_least=1.0)
         print(
             f"{row.name}: {setting} {1e3 * median(peer.seconds):.2f} ms, {peer.peak_bytes >> 20} MiB", file=sys.stderr

@@ -172,31 +172,6 @@ def brio(case: Case, args: argparse.Namespace) -> Run:
     return steps(case, args, padded, loss_of)
 
 
-def ctranslate2_decoder(args: argparse.Namespace, tokens: int) -> Callable[[Case], Tensor]:
-    import ctranslate2
-    import transformers
-
-    # Its converter wants a vocabulary beside the weights.
-    transformers.AutoTokenizer.from_pretrained(args.model).save_pretrained(args.dir)
-    folder = ctranslate2.converters.TransformersConverter(str(args.dir)).convert(str(args.dir / "ct2"), force=True)
-    names = json.loads((Path(folder) / "shared_vocabulary.json").read_text())
-    # It pads the vocabulary with names that are already in use, so the first of each is the real one.
-    ids = {name: index for index, name in reversed(list(enumerate(names)))}
-    translator = ctranslate2.Translator(
-        folder, args.device, compute_type="float32", intra_threads=torch.get_num_threads()
-    )
-
-    def decode(batch: Case) -> Tensor:
-        lengths = batch.get("attention_mask", torch.ones_like(batch["input_ids"])).sum(1).tolist()
-        rows = [[names[i] for i in row[:length]] for row, length in zip(batch["input_ids"].tolist(), lengths)]
-        found = translator.translate_batch(
-            rows, beam_size=args.beams, min_decoding_length=tokens, max_decoding_length=tokens
-        )
-        return torch.tensor([[ids[name] for name in result.hypotheses[0]] for result in found], device=args.device)
-
-    return decode
-
-
 def generate(case: Case, args: argparse.Namespace) -> Run:
     padded, want = Padded(case, args), case["outputs"].long()
     model, tokens = padded.model.eval().to(args.dtype), want.shape[1]
@@ -206,15 +181,10 @@ def generate(case: Case, args: argparse.Namespace) -> Run:
         "cache_implementation": "static" if args.setting.startswith("compile") else None,
     }
 
-    def with_transformers(batch: Case) -> Tensor:
+    def decode(batch: Case) -> Tensor:
         inputs = {name: value for name, value in batch.items() if name != "labels"}
         return torch.as_tensor(model.generate(**inputs, min_new_tokens=tokens, max_new_tokens=tokens, **options))[:, 1:]
 
-    decode = ctranslate2_decoder(args, tokens) if args.setting.startswith("ctranslate2") else with_transformers
-    if decode is not with_transformers and args.beams > 1:
-        # CTranslate2 bans the end token before its softmax, and transformers and sal after it.
-        options["renormalize_logits"] = True
-        want = with_transformers(padded.batches[0])
     same = float((decode(padded.batches[0]) == want).all(1).float().mean())
     # A near tie can go either way, above all in bf16, and the rest of that row then differs.
     if not same >= (0.95 if args.dtype == torch.float32 else 0.8):
@@ -238,7 +208,6 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dropout", type=float, default=0.0)
     parser.add_argument("--beams", type=int, default=1)
-    parser.add_argument("--model")
     parser.add_argument("--forward-only", action="store_true")
     args, _ = parser.parse_known_args()
     args.dtype, args.tolerance = (torch.bfloat16, 3e-2) if args.device == "cuda" else (torch.float32, 1e-3)

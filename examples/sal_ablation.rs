@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 use rand::Rng;
-use sal_cli::{DeviceOptions, Overrides, Progress, SourceOptions, apply_toml};
-use sal_data::{ModelFiles, nearest_word_scenes};
+use sal_cli::{DeviceOptions, Overrides, Progress, QuestionOptions, apply_toml};
+use sal_data::ModelFiles;
 use sal_kernels::Key;
 use sal_train::{Recipe, Run};
 use sal_vqa::{Sal, Settings, Training};
@@ -41,14 +41,8 @@ struct Args {
     /// The paper's tables, from 3 to 6. Table 4 needs features, objects and patches.
     #[arg(long, num_args = 1.., default_value = "3", value_parser = clap::value_parser!(u8).range(3..=6))]
     table: Vec<u8>,
-    /// Questions to train on.
-    #[arg(long, requires = "val", num_args = 1..)]
-    train: Vec<PathBuf>,
-    /// Questions to score.
-    #[arg(long, requires = "train")]
-    val: Option<PathBuf>,
     #[command(flatten)]
-    sources: SourceOptions,
+    questions: QuestionOptions,
     /// A T5 by Hugging Face id or folder.
     #[arg(long, default_value = "google-t5/t5-small")]
     model: String,
@@ -75,10 +69,7 @@ fn interval(scores: &[f64]) -> String {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let (train, val) = match args.val {
-        Some(val) => args.sources.sets(&args.train, &val)?,
-        None => (nearest_word_scenes(1000, 1), nearest_word_scenes(300, 2)),
-    };
+    let (train, val) = args.questions.sets([1000, 300])?;
     let steps = args.epochs.saturating_mul(train.len()).div_ceil(16) as u64;
     let recipe =
         Recipe { steps, batch_size: 16, learning_rate: 5e-4, keep_checkpoints: 1, ..Recipe::default() };
@@ -107,9 +98,7 @@ fn main() -> Result<()> {
         Ok(scores)
     };
 
-    let mut lines = vec![
-        "| Table | Row | Accuracy | Gain over row 1 | Published |\n| --- | --- | --- | --- | --- |".into(),
-    ];
+    println!("| Table | Row | Accuracy | Gain over row 1 | Published |\n| --- | --- | --- | --- | --- |");
     for wanted in args.table {
         let mut first = None;
         for (table, name, published, config) in ROWS.into_iter().filter(|row| row.0 == wanted) {
@@ -118,10 +107,9 @@ fn main() -> Result<()> {
                 scores.iter().zip(first).map(|(own, first)| own - first).collect::<Vec<_>>()
             };
             let gain = first.as_ref().map(|first| interval(&gains(first))).unwrap_or_default();
-            lines.push(format!("| {table} | {name} | {} | {gain} | {published} |", interval(&scores)));
+            println!("| {table} | {name} | {} | {gain} | {published} |", interval(&scores));
             first.get_or_insert(scores);
         }
     }
-    println!("{}", lines.join("\n"));
     Ok(())
 }

@@ -8,13 +8,15 @@
 //! In a generated figure one fact of the caption is only in the OCR, and another is in a paragraph
 //! that also speaks of other figures.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Parser;
 use sal_caption::{Captioner, InputSettings, Settings, Training, consensus, refine};
 use sal_cli::{DeviceOptions, Overrides, Progress};
-use sal_data::{Alternatives, Caption, Figure, ModelFiles, generated_figures, read_figures};
+use sal_data::{
+    Alternatives, Caption, Figure, ModelFiles, generated_figures, read_figures, require_captions,
+};
 use sal_metrics::score_captions;
 use sal_refine::RefineSettings;
 use sal_train::Recipe;
@@ -67,10 +69,16 @@ fn print_row(stage: &str, captions: &[Caption], figures: &[Figure]) -> Result<()
     Ok(())
 }
 
+fn captioned(path: &Path) -> Result<Vec<Figure>> {
+    let figures = read_figures(path)?;
+    require_captions(path, &figures)?;
+    Ok(figures)
+}
+
 fn main() -> Result<()> {
     let args = Args::parse();
     let (train, val) = match (&args.train, &args.val) {
-        (Some(train), Some(val)) => (read_figures(train)?, read_figures(val)?),
+        (Some(train), Some(val)) => (captioned(train)?, captioned(val)?),
         _ => (generated_figures(800, 1), generated_figures(100, 2)),
     };
     let (backend, scratch) = (args.device.open()?, tempfile::tempdir()?);
@@ -85,11 +93,15 @@ fn main() -> Result<()> {
     // Every stage is scored at its last step, so the scored figures choose nothing. The few that
     // validation sees only guard against a collapse.
     let mut rows = Vec::new();
+    println!("{:<12} BLEU-4    R-1    R-2    R-L  R-1-n  R-2-n length paper: R-2  R-2-n", "stage");
     let mut finish =
         |stage: &'static str, captioner: &Captioner, training: Training, val: &[Figure]| -> Result<()> {
             let mut progress = Progress::new(stage, captioner.settings().train.steps);
             training.run(scratch.path().join(stage), |event| progress.show(event))?;
-            rows.push((stage, captioner.captions(val, |_| ())?));
+            drop(progress);
+            let captions = captioner.captions(val, |_| ())?;
+            print_row(stage, &captions, val)?;
+            rows.push(captions);
             Ok(())
         };
     let open = |model: &str, train: Recipe, ocr: bool| {
@@ -135,9 +147,7 @@ fn main() -> Result<()> {
 
     let alternatives = val.iter().enumerate().map(|(index, figure)| Alternatives {
         image_id: figure.id.clone(),
-        captions: rows.iter().rev().map(|(_, captions)| captions[index].caption.clone()).collect(),
+        captions: rows.iter().rev().map(|captions| captions[index].caption.clone()).collect(),
     });
-    rows.push(("consensus", consensus(alternatives.collect(), captioner.settings().length_floor)));
-    println!("{:<12} BLEU-4    R-1    R-2    R-L  R-1-n  R-2-n length paper: R-2  R-2-n", "stage");
-    rows.iter().try_for_each(|(stage, captions)| print_row(stage, captions, &val))
+    print_row("consensus", &consensus(alternatives.collect(), captioner.settings().length_floor), &val)
 }

@@ -12,22 +12,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use sal_cli::{DeviceOptions, Overrides, Progress, SourceOptions, explain_out_of_memory};
-use sal_data::{ModelFiles, nearest_word_scenes};
+use sal_cli::{DeviceOptions, Overrides, Progress, QuestionOptions, explain_out_of_memory};
+use sal_data::ModelFiles;
 use sal_train::Recipe;
 use sal_vqa::{Sal, Settings, Training};
 
 /// Fine-tunes a T5 as SaL, on generated scenes or on the files given.
 #[derive(Parser)]
 struct Args {
-    /// TextVQA or ST-VQA questions to train on.
-    #[arg(long, requires = "val", num_args = 1..)]
-    train: Vec<PathBuf>,
-    /// Questions to validate on.
-    #[arg(long, requires = "train")]
-    val: Option<PathBuf>,
     #[command(flatten)]
-    sources: SourceOptions,
+    questions: QuestionOptions,
     /// A T5 by Hugging Face id or folder.
     #[arg(long, default_value = "google-t5/t5-small")]
     model: String,
@@ -45,10 +39,7 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let (train, val) = match args.val {
-        Some(val) => args.sources.sets(&args.train, &val)?,
-        None => (nearest_word_scenes(3200, 1), nearest_word_scenes(500, 2)),
-    };
+    let (train, val) = args.questions.sets([3200, 500])?;
 
     let recipe = Recipe { steps: 200, batch_size: 16, learning_rate: 5e-4, ..Recipe::default() };
     let mut settings =
@@ -68,8 +59,8 @@ fn main() -> Result<()> {
     println!("accuracy {:.1} on {} new questions", best.score, val.len());
 
     let shown = &val[..val.len().min(5)];
-    let (answers, _) =
-        Sal::load(&ModelFiles::open(&out.to_string_lossy())?, None, &backend)?.answer(shown, |_| ())?;
+    let trained = Sal::load(&ModelFiles::open(&out.to_string_lossy())?, None, &backend.for_inference(None)?)?;
+    let (answers, _) = trained.answer(shown, |_| ())?;
     for (record, answer) in shown.iter().zip(answers) {
         println!("{} {answer} (expected {})", record.question, record.answers[0]);
     }

@@ -229,7 +229,7 @@ fn candles_autograd_gives_the_same_gradients() -> Result<()> {
     let found = loss.backward()?;
     assert_close(&tracked, &logits, 0.0, "logits");
     assert_close(
-        found.get(model.params().flat()).expect("the weights' gradient"),
+        found.get(model.params().flat()?).expect("the weights' gradient"),
         &gradient,
         1e-6,
         "weights",

@@ -13,12 +13,14 @@ use common::{TINY_MODELS, assert_close, backends, cpu, files, fixture, has_no_ef
 use sal_caption::load_backbone;
 use sal_data::{ModelFiles, Tokenizer, read_json};
 use sal_kernels::loss::Loss;
-use sal_kernels::{Backend, Grads};
+use sal_kernels::{Backend, Grads, Quantize};
 use sal_seq2seq::search::Search;
-use sal_seq2seq::{Model, Target, Tokens, generate_text};
+use sal_seq2seq::{Decoding, Model, Room, Target, Tokens, generate_text};
 use sal_train::{Optimizer, Parameter, Recipe};
 
 const TOLERANCE: f64 = 1e-3;
+/// Each of dozens of layers errs by about 1%. A wrong scale or cache errs by about 100%.
+const INT8_TOLERANCE: f32 = 0.15;
 
 /// See tests/oracle/seq2seq.py.
 #[derive(serde::Deserialize)]
@@ -52,14 +54,19 @@ fn compare(files: &ModelFiles, oracle: &Path, backend: &Backend) -> Result<()> {
     let tensors = candle_core::safetensors::load(oracle.join("expected.safetensors"), &Device::Cpu)?;
     let model = load_backbone(files, backend)?;
     let tokenizer = Tokenizer::load(files)?;
+    let mapped = load_backbone(files, &backend.clone().for_inference(None)?)?;
+    // On other backends the two are alike.
+    let models = if mapped.params().flat().is_ok() { vec![&model] } else { vec![&model, &mapped] };
     for Searched { search: changes, texts } in &want.searches {
-        let got = generate_text(&model, &tokenizer, &want.lines, &search(&model, changes)?, |_| ())?;
-        assert_eq!(&got, texts, "{} on {backend}: {changes:?}", files.name());
+        for model in &models {
+            let got = generate_text(model, &tokenizer, &want.lines, &search(model, changes)?, |_| ())?;
+            assert_eq!(&got, texts, "{} on {backend}: {changes:?}", files.name());
+        }
     }
 
     let learned = || model.params().plan().slots().filter(|(name, _)| is_learned(&model, name));
     assert_eq!(learned().count(), tensors.keys().filter(|name| name.starts_with("gradient.")).count());
-    let start = model.params().flat().copy()?.detach();
+    let start = model.params().flat()?.copy()?.detach();
     let (inputs, target) = (Tokens::new(&want.inputs), Target::new(Tokens::new(&want.labels)));
     let mut grads = Grads::zeros(model.params())?;
     let recipe = Recipe { learning_rate: want.rate, warmup_steps: Some(0), ..Recipe::default() };
@@ -121,6 +128,53 @@ fn tiny_models_equal_transformers() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn inputs_that_join_as_others_finish_get_transformers_texts() -> Result<()> {
+    for name in TINY_MODELS {
+        let (want, files): (Expected, _) = (read_json(fixture(name).join("expected.json"))?, files(name));
+        let (model, tokenizer) =
+            (load_backbone(&files, &cpu().for_inference(None)?)?, Tokenizer::load(&files)?);
+        for Searched { search: changes, texts } in &want.searches {
+            // There is room for 192 rows.
+            let search = search(&model, changes)?;
+            let count = 500 / search.num_beams;
+            let (lines, mut done): (Vec<_>, _) = (want.lines.iter().cycle().take(count).collect(), 0);
+            let got = generate_text(&model, &tokenizer, &lines, &search, |more| done += more)?;
+            assert!(got.iter().eq(texts.iter().cycle().take(count)) && done == count, "{name}: {changes:?}");
+        }
+    }
+    Ok(())
+}
+
+/// The error of int8's logits, by their norm, with each token decoded through the cache.
+fn int8_error(files: &ModelFiles, oracle: &Path) -> Result<f32> {
+    let want: Expected = read_json(oracle.join("expected.json"))?;
+    let logits =
+        &candle_core::safetensors::load(oracle.join("expected.safetensors"), &Device::Cpu)?["logits"];
+    let (model, mut got) = (load_backbone(files, &cpu().for_inference(Some(Quantize::Int8))?)?, Vec::new());
+    for (input, labels) in want.inputs.iter().zip(&want.labels) {
+        let room = Room { inputs: 1, source_tokens: input.len(), branches: 1, steps: labels.len() };
+        let mut decoding = Decoding::new(&model, room)?;
+        decoding.admit(&model.source(&Tokens::new([input]))?)?;
+        for &token in [model.architecture().tokens.start].iter().chain(labels).take(labels.len()) {
+            got.push(decoding.step(&[token])?);
+        }
+    }
+    let length = |x: &Tensor| x.sqr()?.sum_all()?.sqrt()?.to_scalar::<f32>();
+    let error = length(&(Tensor::cat(&got, 0)? - logits)?)? / length(logits)?;
+    println!("{} in int8: the logits' error is {error:.1e}", files.name());
+    Ok(error)
+}
+
+#[test]
+fn int8_stays_near_transformers_logits() -> Result<()> {
+    for name in TINY_MODELS {
+        let error = int8_error(&files(name), &fixture(name))?;
+        assert!(error > 1e-4 && error < INT8_TOLERANCE, "{name}: {error}");
+    }
+    Ok(())
+}
+
 /// Compares what transformers makes of `model` with what we make of `files`.
 fn compare_live(model: impl AsRef<std::ffi::OsStr>, files: &ModelFiles) -> Result<()> {
     let (oracle, script) =
@@ -129,6 +183,7 @@ fn compare_live(model: impl AsRef<std::ffi::OsStr>, files: &ModelFiles) -> Resul
         Command::new("python3").arg(script).arg(model).arg(oracle.path()).status()?.success(),
         "{script} failed"
     );
+    assert!(int8_error(files, oracle.path())? < INT8_TOLERANCE);
     compare(files, oracle.path(), &cpu())
 }
 

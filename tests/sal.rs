@@ -11,8 +11,8 @@ use sal_data::{
     Features, Matrix, ModelFiles, Record, Tokenizer, Visual, Word, nearest_word_scenes, read_json, read_ocr,
     read_records,
 };
-use sal_kernels::Key;
 use sal_kernels::verify::relative_error;
+use sal_kernels::{Key, Quantize};
 use sal_train::{Batch, Recipe, Task, Visit};
 use sal_tss::Separation;
 use sal_vqa::{AnswerLoss, Sal, Settings, Training};
@@ -194,6 +194,7 @@ fn every_mode_trains_and_loads_back() -> Result<()> {
     for (index, mode) in modes.into_iter().enumerate() {
         let train = Recipe { steps: 30, batch_size: 8, learning_rate: 1e-2, ..Recipe::default() };
         let mut settings = Settings { train, ..Settings::default() };
+        settings.answer.benchmark = Some(sal_metrics::Benchmark::StVqa);
         mode(&mut settings);
         let (sal, out) = (Sal::pretrained(&files("t5"), settings.clone(), &cpu())?, tempfile::tempdir()?);
         let mut losses = Vec::new();
@@ -214,15 +215,26 @@ fn every_mode_trains_and_loads_back() -> Result<()> {
     Ok(())
 }
 
-/// t5-small's validation accuracy after `steps` of 16 at rate 5e-4.
+/// t5-small's validation accuracy after `steps` of 16 at rate 5e-4. int8 may lose half a point of it.
 fn fine_tune(train: &[Record], val: &[Record], steps: u64, scp: bool) -> Result<f64> {
     let recipe = Recipe { steps, batch_size: 16, learning_rate: 5e-4, ..Recipe::default() };
     let mut settings = Settings { train: recipe, ..Settings::default() };
     settings.scp.enabled = scp;
     settings.record_inputs(train, None)?;
     let sal = Sal::pretrained(&ModelFiles::open("google-t5/t5-small")?, settings, &cpu())?;
-    let score = Training::new(&sal, train, val)?.run(tempfile::tempdir()?.path(), |_| ())?.score;
-    println!("{steps} steps on {} questions, SCP {scp}: accuracy {score:.2}", train.len());
+    let (training, out) = (Training::new(&sal, train, val)?, tempfile::tempdir()?);
+    let (benchmark, score) = (training.benchmark(), training.run(out.path(), |_| ())?.score);
+    let small = Sal::load(&ModelFiles::open_dir(&out)?, None, &cpu().for_inference(Some(Quantize::Int8))?)?;
+    let (answers, _) = small.answer(val, |_| ())?;
+    let int8 =
+        benchmark.score(answers.iter().zip(val).map(|(answer, record)| (&**answer, &*record.answers)))?;
+    println!(
+        "{steps} steps on {} questions, SCP {scp}: accuracy {score:.2}, in int8 {:.2}",
+        train.len(),
+        int8.accuracy
+    );
+    // Without SCP, generated scenes are answered by chance.
+    assert!(!scp || int8.accuracy >= score - 0.5);
     Ok(score)
 }
 

@@ -1,22 +1,4 @@
-//! Captions for scientific figures, as in the winning system of the ICCV 2023 SciCap challenge: a
-//! summariser reads a figure's OCR, mentions and refined paragraph, BRIO teaches it to rank its own
-//! candidates, and consensus picks among several models' captions.
-//!
-//! ```no_run
-//! use candle_core::Device;
-//! use sal_caption::{Captioner, Settings, Training};
-//! use sal_data::{ModelFiles, read_figures};
-//! use sal_kernels::Backend;
-//!
-//! let (train, val) = (read_figures("train.json")?, read_figures("val.json")?);
-//! let backend = Backend::new(&Device::Cpu)?;
-//!
-//! let files = ModelFiles::open(sal_caption::DEFAULT_MODEL)?;
-//! let captioner = Captioner::load(&files, &backend, Ok::<Settings, sal_caption::CaptionError>)?;
-//! Training::new(&captioner, &train, &val)?.run("model", |event| eprintln!("{event:?}"))?;
-//! let captions = captioner.captions(&val, |_| ())?;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod candidates;
 mod captioner;

@@ -1,8 +1,8 @@
-//! The `--device` and `--precision` options.
+//! The `--device`, `--precision` and `--quantize` options.
 
 use anyhow::{Context, Result};
 use candle_core::Device;
-use sal_kernels::{Backend, Precision};
+use sal_kernels::{Backend, Precision, Quantize};
 use sal_train::Launch;
 
 /// Where and at what precision to run.
@@ -35,6 +35,26 @@ enum PrecisionChoice {
     Bf16,
 }
 
+/// The option of commands that run a model without training it.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct QuantizeOption {
+    /// Round the linear layers to 8 bits, which is two to three times as fast on many inputs. It runs on the CPU.
+    #[arg(long, value_enum)]
+    quantize: Option<QuantizeChoice>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum QuantizeChoice {
+    Int8,
+}
+
+impl QuantizeOption {
+    /// `backend`, for inference.
+    pub fn apply(self, backend: Backend) -> Result<Backend> {
+        Ok(backend.for_inference(self.quantize.map(|QuantizeChoice::Int8| Quantize::Int8))?)
+    }
+}
+
 impl DeviceOptions {
     /// Opens the device, and says on stderr which it is.
     pub fn open(self) -> Result<Backend> {
@@ -43,6 +63,18 @@ impl DeviceOptions {
 
     /// Opens the device of a process that a launcher may have started. Its local rank chooses the GPU.
     pub fn open_for(self, launch: Option<Launch>) -> Result<Backend> {
+        Ok(announce(self.choose(launch)?, launch))
+    }
+
+    /// Opens the device for a model that will not be trained.
+    pub fn open_for_inference(mut self, option: QuantizeOption) -> Result<Backend> {
+        if let (DeviceChoice::Auto, Some(_)) = (self.device, option.quantize) {
+            self.device = DeviceChoice::Cpu;
+        }
+        Ok(announce(option.apply(self.choose(None)?)?, None))
+    }
+
+    fn choose(self, launch: Option<Launch>) -> Result<Backend> {
         let (cpu, cuda) =
             (|| Backend::new(&Device::Cpu), || cuda(launch.map_or(0, |launch| launch.local_rank)));
         let mut backend = match self.device {
@@ -60,12 +92,16 @@ impl DeviceOptions {
             Some(PrecisionChoice::Bf16) => backend = backend.with_precision(Precision::Bf16)?,
             None => {}
         }
-        match launch {
-            Some(Launch { rank, ranks, .. }) => eprintln!("rank {rank} of {ranks}, device: {backend}"),
-            None => eprintln!("device: {backend}"),
-        }
         Ok(backend)
     }
+}
+
+fn announce(backend: Backend, launch: Option<Launch>) -> Backend {
+    match launch {
+        Some(Launch { rank, ranks, .. }) => eprintln!("rank {rank} of {ranks}, device: {backend}"),
+        None => eprintln!("device: {backend}"),
+    }
+    backend
 }
 
 #[cfg_attr(not(feature = "cuda"), allow(unused_variables))]

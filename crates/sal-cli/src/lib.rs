@@ -6,10 +6,10 @@ mod progress;
 mod settings;
 mod sources;
 
-pub use device::{DeviceOptions, explain_out_of_memory};
+pub use device::{DeviceOptions, QuantizeOption, explain_out_of_memory};
 pub use progress::Progress;
 pub use settings::{Overrides, apply_toml};
-pub use sources::SourceOptions;
+pub use sources::{QuestionOptions, SourceOptions};
 
 /// A training step frees and allocates hundreds of megabytes. glibc hands them back to the system
 /// each time, and pays for them again in page faults.

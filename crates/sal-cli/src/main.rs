@@ -2,10 +2,10 @@
 
 mod commands;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write, stdout};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{Common, bench, caption, data, doctor, export, extract, generate, ocr, report, score, vqa};
 
 /// Train and run models that answer questions about text in images, or caption figures.
@@ -42,14 +42,23 @@ enum Command {
     Report(report::Command),
     /// Print a text-to-text model's output for each line of a file.
     Generate(generate::Generate),
-    /// Time a kernel, a training step or decoding, on random weights.
+    /// Time a kernel, a training step or decoding.
     Bench(bench::Bench),
     /// Check that a device computes what the CPU reference does.
     Doctor,
+    /// Print a script that makes a shell complete sal's commands and options.
+    Completions { shell: clap_complete::Shell },
 }
 
 /// What to lower when a training step does not fit.
 const PASS: &str = "train.tokens_per_pass, or set train.recompute=true";
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // The generator panics if it cannot write, as into a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "sal", &mut script);
+    Ok(stdout().write_all(&script)?)
+}
 
 fn main() -> ExitCode {
     let Cli { command, common } = Cli::parse();
@@ -71,6 +80,7 @@ fn main() -> ExitCode {
         }
         Command::Bench(command) => (command.run(&common), "--batch or --length"),
         Command::Doctor => (doctor::run(&common), "what other programs hold"),
+        Command::Completions { shell } => (completions(shell), ""),
     };
     match result.map_err(|error| sal_cli::explain_out_of_memory(error, sizes)) {
         Ok(()) => ExitCode::SUCCESS,

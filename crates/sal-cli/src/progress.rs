@@ -7,7 +7,7 @@ use sal_train::Event;
 
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
-/// Progress through a known amount of work.
+/// Progress through some work.
 pub struct Progress {
     bar: ProgressBar,
     logged: Instant,
@@ -16,26 +16,33 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// For `total` units of `what`.
-    pub fn new(what: impl Into<std::borrow::Cow<'static, str>>, total: u64) -> Self {
-        let template = "{prefix} {bar:30} {pos}/{len} [{elapsed} + {eta}] {msg}";
+    /// For `total` units of `what`, if that is known.
+    pub fn new(what: impl Into<std::borrow::Cow<'static, str>>, total: impl Into<Option<u64>>) -> Self {
+        let (bar, template) = match total.into() {
+            Some(total) => {
+                (ProgressBar::new(total), "{prefix} {bar:30} {pos}/{len} [{elapsed} + {eta}] {msg}")
+            }
+            None => (ProgressBar::no_length(), "{prefix} {pos} [{elapsed}] {msg}"),
+        };
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self {
-            bar: ProgressBar::new(total).with_style(style).with_prefix(what),
-            logged: Instant::now(),
-            loss: None,
-        }
+        Self { bar: bar.with_style(style).with_prefix(what), logged: Instant::now(), loss: None }
     }
 
     /// Counts `done` more units.
     pub fn advance(&mut self, done: usize) {
         let bar = &self.bar;
         bar.inc(done as u64);
-        let (position, total) = (bar.position(), bar.length().unwrap_or(0));
-        if bar.is_hidden() && (self.logged.elapsed() >= LOG_EVERY || position == total) {
+        let (position, total) = (bar.position(), bar.length());
+        if bar.is_hidden() && (self.logged.elapsed() >= LOG_EVERY || Some(position) == total) {
             self.logged = Instant::now();
-            eprintln!("{} {position}/{total} [{:.1?}] {}", bar.prefix(), bar.elapsed(), bar.message());
+            let total = total.map_or(String::new(), |total| format!("/{total}"));
+            eprintln!("{} {position}{total} [{:.1?}] {}", bar.prefix(), bar.elapsed(), bar.message());
         }
+    }
+
+    /// Takes the bar off the terminal while `write` runs.
+    pub fn hidden<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.bar.suspend(write)
     }
 
     /// Shows a training run's news.

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::figures::unless_blank;
 use crate::id::{align, check_ids};
-use crate::io::json::{read_rows, text, write_json};
+use crate::io::json::{read_rows, write_json};
+use crate::io::strings::text;
 use crate::{DataError, Id, IdList, Result, Subject, read_json};
 
 /// A model's caption for one figure.

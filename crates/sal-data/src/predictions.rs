@@ -7,8 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use tokenizers::NormalizedString;
 
 use crate::id::{align, check_ids};
-use crate::io::json::{Text, text, write_json};
+use crate::io::json::write_json;
 use crate::io::rows;
+use crate::io::strings::{Text, text};
 use crate::questions::{Answers, read_asked};
 use crate::record::check_answers;
 use crate::{DataError, Id, Result, Subject};

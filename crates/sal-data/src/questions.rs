@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::boxes::{self, Checked, Corners, Marks, Side, Size};
 use crate::id::check_ids;
-use crate::io::json::Text;
 use crate::io::rows;
+use crate::io::strings::Text;
 use crate::words::rosetta::{self, Info};
 use crate::{DataError, Id, Result, Subject, Word};
 

@@ -1,11 +1,4 @@
-//! Checks that a device computes what the CPU does: each op, a whole T5 step, decoding and learning.
-//! They run on random weights, so they need no download.
-//!
-//! ```
-//! let backend = sal_kernels::Backend::new(&candle_core::Device::Cpu)?;
-//! assert!(sal_doctor::step(&backend)?.passed);
-//! # Ok::<(), anyhow::Error>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod learning;
 mod model;

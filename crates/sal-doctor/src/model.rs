@@ -6,7 +6,7 @@ use sal_kernels::attention::{Bias, Buckets};
 use sal_kernels::loss::Loss;
 use sal_kernels::verify::{Report, tolerance};
 use sal_kernels::{Backend, Grads, Key};
-use sal_seq2seq::{Decoding, DropoutRates, Model, Noise, Source, Target, Tokens};
+use sal_seq2seq::{Decoding, DropoutRates, Model, Noise, Room, Source, Target, Tokens};
 use sal_t5::T5Config;
 
 use crate::Finding;
@@ -97,12 +97,13 @@ pub fn repeatability(backend: &Backend) -> Result<Finding> {
     Ok(Finding { name: "repeatability", passed: differing == 0, detail })
 }
 
-/// Cached decoding's logits, with rows leaving the batch and branching as beams do, against the CPU reference.
+/// Cached decoding's logits against the CPU reference, with rows leaving the batch, joining it, and
+/// branching as beams do.
 pub fn decoding(backend: &Backend) -> Result<Finding> {
     compare("decoding", backend, |backend| {
-        let model = model(backend)?;
-        let (mut decoding, mut rows, mut results) =
-            (Decoding::new(&model, &source(&model)?.1, 24, 2)?, 5, Vec::new());
+        let (model, room) = (model(backend)?, Room { inputs: 5, source_tokens: 838, branches: 2, steps: 24 });
+        let (mut decoding, mut rows, mut results) = (Decoding::new(&model, room)?, 5, Vec::new());
+        decoding.admit(&source(&model)?.1)?;
         for step in 0..24 {
             let logits = decoding.step(tokens(Key::new(5).fold(step), &[rows]).ids().values())?;
             results.push((format!("the logits of step {step}"), logits.force_contiguous()?));
@@ -115,6 +116,10 @@ pub fn decoding(backend: &Backend) -> Result<Finding> {
             };
             decoding.select(parents)?;
             rows = parents.len() as u64;
+            if step == 15 {
+                decoding.admit(&model.source(&tokens(Key::new(6), &[70, 9]))?)?;
+                rows += 2;
+            }
         }
         Ok(results)
     })

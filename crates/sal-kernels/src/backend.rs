@@ -1,15 +1,18 @@
 //! The choice among an op's kernels and its reference.
 
-use candle_core::{DType, Device, Result, bail};
+use candle_core::{DType, Device, Result, Tensor, bail};
+use half::bf16;
 
-use crate::Isa;
 use crate::gpu::Gpu;
+use crate::{Isa, host};
 
 /// Where and how ops run.
 #[derive(Clone, Debug)]
 pub struct Backend {
     device: Device,
     pub(crate) kind: Kind,
+    /// Set if weights are kept for inference alone.
+    pub(crate) inference: Option<(Isa, Option<Quantize>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +36,13 @@ pub enum Precision {
     Bf16,
 }
 
+/// A smaller and faster form of a model's linear layers, for inference on the CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantize {
+    /// 8-bit weights with a scale for each output, and 8-bit inputs with a scale for each token.
+    Int8,
+}
+
 impl Backend {
     /// The fastest kernels that this build has for `device`.
     pub fn new(device: &Device) -> Result<Self> {
@@ -48,7 +58,7 @@ impl Backend {
 
     /// The CPU kernels at one SIMD level.
     pub fn cpu(isa: Isa) -> Self {
-        Self { device: Device::Cpu, kind: Kind::Cpu(isa) }
+        Self { device: Device::Cpu, kind: Kind::Cpu(isa), inference: None }
     }
 
     /// Opens an NVIDIA GPU, set up for these kernels.
@@ -73,12 +83,13 @@ impl Backend {
     #[cfg(any(feature = "cuda", feature = "cuda-emulation"))]
     fn with_driver(driver: impl crate::gpu::Driver + 'static) -> Self {
         let device = driver.device().clone();
-        Self { device, kind: Kind::Cuda(Gpu { driver: std::sync::Arc::new(driver), dtype: DType::BF16 }) }
+        let gpu = Gpu { driver: std::sync::Arc::new(driver), dtype: DType::BF16 };
+        Self { device, kind: Kind::Cuda(gpu), inference: None }
     }
 
     /// Plain candle ops, on any device.
     pub fn reference(device: &Device) -> Self {
-        Self { device: device.clone(), kind: Kind::Reference }
+        Self { device: device.clone(), kind: Kind::Reference, inference: None }
     }
 
     /// The same backend at another precision.
@@ -92,6 +103,22 @@ impl Backend {
         Ok(self)
     }
 
+    /// The same backend for models that will not be trained. On the CPU their weights then stay in
+    /// their memory-mapped files, so they load at once, and they may be quantised.
+    pub fn for_inference(mut self, quantize: Option<Quantize>) -> Result<Self> {
+        match self.kind {
+            Kind::Cpu(isa) => self.inference = Some((isa, quantize)),
+            _ if quantize.is_some() => bail!("int8 needs the CPU's kernels, and the device is {self}"),
+            _ => {}
+        }
+        Ok(self)
+    }
+
+    /// How the linear layers of models on this backend are quantised.
+    pub fn quantize(&self) -> Option<Quantize> {
+        self.inference?.1
+    }
+
     /// The device that holds this backend's tensors.
     pub fn device(&self) -> &Device {
         &self.device
@@ -102,6 +129,16 @@ impl Backend {
         match &self.kind {
             Kind::Cuda(gpu) => gpu.dtype,
             _ => DType::F32,
+        }
+    }
+
+    /// Zeros for decoding to keep keys and values in. With 8-bit weights they are bf16, since reading
+    /// them in f32 would be most of a step.
+    pub fn cache(&self, tokens: usize, width: usize) -> Result<Tensor> {
+        match (&self.kind, self.quantize()) {
+            (Kind::Cpu(_), Some(Quantize::Int8)) => host::zeros::<bf16>(tokens, width),
+            (Kind::Cpu(_), None) => host::zeros::<f32>(tokens, width),
+            _ => Tensor::zeros((tokens, width), self.dtype(), &self.device),
         }
     }
 
@@ -129,7 +166,10 @@ impl Backend {
 impl std::fmt::Display for Backend {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.kind {
-            Kind::Cpu(isa) => write!(f, "cpu ({isa}, {} threads)", rayon::current_num_threads()),
+            Kind::Cpu(isa) => {
+                let form = self.quantize().map_or("", |Quantize::Int8| ", int8");
+                write!(f, "cpu ({isa}, {} threads{form})", rayon::current_num_threads())
+            }
             Kind::Cuda(gpu) => write!(f, "cuda ({}, {})", gpu.driver.name(), gpu.dtype.as_str()),
             Kind::Reference if self.device.is_metal() => write!(f, "metal (reference ops)"),
             Kind::Reference if self.device.is_cuda() => write!(f, "cuda (reference ops)"),

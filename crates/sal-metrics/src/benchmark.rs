@@ -42,6 +42,12 @@ impl Benchmark {
         }
     }
 
+    /// The first of questions with these numbers of answers that this rule gives zero whatever is
+    /// predicted. TextVQA's leaves one answer out, and one out of one leaves none.
+    pub fn unscorable(self, mut answer_counts: impl Iterator<Item = usize>) -> Option<usize> {
+        answer_counts.position(|count| self == Self::TextVqa && count == 1)
+    }
+
     /// This benchmark's accuracy for one question, from 0 to 1.
     pub fn accuracy(self, prediction: &str, answers: &[impl AsRef<str>]) -> f64 {
         match self {

@@ -40,9 +40,13 @@ pub(crate) fn is_python_space(c: char) -> bool {
     c.is_whitespace() || ('\x1c'..='\x1f').contains(&c)
 }
 
+pub(crate) fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the crate's own patterns are valid")
+}
+
 /// Python's `\d` is the category Nd. `char::is_numeric` would also take `²` and `½`.
 fn starts_with_digit(text: &str) -> bool {
-    static DIGIT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\A\d").expect("the pattern is valid"));
+    static DIGIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"\A\d"));
     match text.chars().next() {
         Some(c) if c.is_ascii() => c.is_ascii_digit(),
         Some(_) => DIGIT.is_match(text),

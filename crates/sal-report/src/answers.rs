@@ -117,12 +117,14 @@ impl Answers {
 }
 
 fn choose(given: Option<Benchmark>, answered: &[Answered], files: &Predictions) -> Result<Benchmark> {
-    let usual = Benchmark::suiting(answered.iter().map(|each| each.answers.len()));
-    match (given.unwrap_or(usual), answered.iter().find(|each| each.answers.len() == 1)) {
-        (Benchmark::TextVqa, Some(lone)) => {
-            Err(ReportError::LoneAnswer { annotations: files.annotations.clone(), id: lone.id.clone() })
-        }
-        (benchmark, _) => Ok(benchmark),
+    let counts = || answered.iter().map(|each| each.answers.len());
+    let benchmark = given.unwrap_or(Benchmark::suiting(counts()));
+    match benchmark.unscorable(counts()) {
+        Some(lone) => Err(ReportError::LoneAnswer {
+            annotations: files.annotations.clone(),
+            id: answered[lone].id.clone(),
+        }),
+        None => Ok(benchmark),
     }
 }
 

@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use sal_data::{ModelFiles, read_json};
-use sal_kernels::{Plan, Slot};
+use sal_kernels::{Plan, Slot, Uses};
 
 use crate::Result;
-use crate::layers::Stack;
+use crate::layers::{Stack, SubLayer};
 
 /// Everything about a model but its weights' values.
 #[derive(Clone, Debug)]
@@ -38,6 +38,12 @@ impl Architecture {
     pub fn with_files(self, files: &ModelFiles) -> Result<Self> {
         let generation = files.optional("generation_config.json")?.map(read_json).transpose()?;
         Ok(Self { config: read_json(files.file("config.json")?)?, generation, ..self })
+    }
+
+    pub(crate) fn uses(&self) -> Uses {
+        let layers = self.encoder.sublayers.iter().chain(&self.decoder.sublayers).flat_map(SubLayer::linears);
+        let linear = layers.map(|layer| &layer.weight).chain([&self.head]).cloned().collect();
+        Uses { linear, rows: vec![self.embedding.clone()] }
     }
 }
 

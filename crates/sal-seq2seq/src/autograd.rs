@@ -11,7 +11,7 @@ use crate::{Model, Noise, Source, Target};
 impl Model {
     /// [`embed`](Self::embed), with a gradient that `backward()` sends to the flat weights.
     pub fn embeddings(&self, ids: &Indices) -> Result<Tensor> {
-        ids.gather_tracked(self.backend(), &self.architecture().embedding.view(self.params().flat())?)
+        ids.gather_tracked(self.backend(), &self.architecture().embedding.view(self.params().flat()?)?)
     }
 
     /// [`forward`](Self::forward)'s logits, as a tensor that candle can differentiate. `backward()`
@@ -21,7 +21,7 @@ impl Model {
         let (logits, tape) = self.forward(source, target, noise)?;
         let (model, tape) = (self.clone(), Mutex::new(Some(tape)));
         let table = source.bias.as_ref().map_or(&source.embeddings, |bias| &bias.table);
-        track([&source.embeddings, table, self.params().flat()], &logits, move |d_logits| {
+        track([&source.embeddings, table, self.params().flat()?], &logits, move |d_logits| {
             let Some(tape) = tape.lock().ok().and_then(|mut tape| tape.take()) else {
                 bail!("backward() already went through these logits, and freed what it needs")
             };

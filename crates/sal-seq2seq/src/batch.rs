@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use candle_core::{Result, Tensor, bail};
+use sal_kernels::Key;
 use sal_kernels::attention::{Bias, Codes};
 use sal_kernels::dropout::Places;
 use sal_kernels::loss::Targets;
 use sal_kernels::rows::Indices;
-use sal_kernels::{Backend, Key};
 
 use crate::DropoutRates;
-use crate::search::Search;
 
 /// The most tokens in one sequence. Attention's time grows with the square of it.
 pub const MAX_SEQUENCE_TOKENS: usize = 32_768;
@@ -154,34 +153,6 @@ pub(crate) fn check_lengths(what: &str, lengths: &[usize]) -> Result<()> {
     }
 }
 
-/// Groups the indices of sequences into batches for decoding, as large as keeps `backend` busy.
-/// Similar lengths go together, since they tend to finish together.
-pub fn batches_by_length(lengths: &[usize], search: &Search, backend: &Backend) -> Vec<Vec<usize>> {
-    let (rows, tokens) = if backend.device().is_cpu() { (192, 16_384) } else { (768, 65_536) };
-    // The caches hold each row's new tokens as well as the source's.
-    let written = search.rows_per_input().saturating_mul(search.max_new_tokens);
-    let costs: Vec<usize> = lengths.iter().map(|length| length.saturating_add(written)).collect();
-    batches(&costs, rows / search.rows_per_input().max(1), tokens)
-}
-
-/// A sequence longer than `most_tokens` is a batch of its own.
-fn batches(lengths: &[usize], most_rows: usize, most_tokens: usize) -> Vec<Vec<usize>> {
-    let mut order: Vec<usize> = (0..lengths.len()).collect();
-    order.sort_by_key(|&index| std::cmp::Reverse(lengths[index]));
-    let (mut batches, mut tokens) = (Vec::<Vec<usize>>::new(), 0);
-    for index in order {
-        tokens = lengths[index].saturating_add(tokens);
-        match batches.last_mut() {
-            Some(batch) if batch.len() < most_rows && tokens <= most_tokens => batch.push(index),
-            _ => {
-                batches.push(vec![index]);
-                tokens = lengths[index];
-            }
-        }
-    }
-    batches
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -190,10 +161,5 @@ mod tests {
     fn targets_shift_within_each_sequence() {
         let target = Target::new(Tokens::new([vec![5, 6, 1], vec![1], vec![7, 1]]));
         assert_eq!(target.shifted(0).values(), [0, 5, 6, 0, 0, 7]);
-    }
-
-    #[test]
-    fn batches_keep_both_limits() {
-        assert_eq!(batches(&[1, 9, 2, 30, 1, 8, 1], 3, 18), [vec![3], vec![1, 5], vec![2, 0, 4], vec![6]]);
     }
 }

@@ -1,17 +1,19 @@
 //! An encoder-decoder with its weights: the forward and backward passes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use candle_core::{Result, Tensor, bail};
 use sal_kernels::attention::{Layout, Span};
 use sal_kernels::rows::Indices;
-use sal_kernels::{Backend, Grads, Key, Params, bias, matmul};
+use sal_kernels::{Backend, Grads, Key, Params, Values};
 
 use crate::batch::{check_lengths, positions, ranges};
 use crate::layers::{Keep, Linear, Scope, Sites, StackTape};
 use crate::{Architecture, Noise, Source, Target, Tokens};
 
-/// A trainable encoder-decoder. Clones share the weights.
+/// An encoder-decoder. Clones share the weights. It can be trained unless its backend is
+/// [for inference](Backend::for_inference).
 #[derive(Clone, Debug)]
 pub struct Model {
     architecture: Arc<Architecture>,
@@ -39,18 +41,18 @@ pub struct SourceGrads {
 
 impl Model {
     /// Asks `value` for each weight by name.
-    pub fn new(
+    pub fn new<V: Into<Values>>(
         architecture: Architecture,
         backend: &Backend,
-        value: impl FnMut(&str) -> Result<Tensor>,
+        value: impl FnMut(&str) -> Result<V>,
     ) -> Result<Self> {
-        let params = Params::load(architecture.plan.clone(), backend, value)?;
+        let params = Params::load(architecture.plan.clone(), &architecture.uses(), backend, value)?;
         Ok(Self { architecture: architecture.into(), params, recompute: false })
     }
 
     /// With random weights, drawn as for training from scratch.
     pub fn random(architecture: Architecture, backend: &Backend, key: Key) -> Result<Self> {
-        let params = Params::random(architecture.plan.clone(), backend, key)?;
+        let params = Params::random(architecture.plan.clone(), &architecture.uses(), backend, key)?;
         Ok(Self { architecture: architecture.into(), params, recompute: false })
     }
 
@@ -91,7 +93,7 @@ impl Model {
 
     /// Word embeddings, `[tokens, width]`.
     pub fn embed(&self, ids: &Indices) -> Result<Tensor> {
-        ids.gather(self.backend(), &self.params.get(&self.architecture.embedding)?)
+        self.params.rows(&self.architecture.embedding, ids)
     }
 
     /// Adds the gradient of [`embed`](Self::embed)'s result to the embedding table's.
@@ -122,7 +124,12 @@ impl Model {
         if target.sources.len() != lengths.len() {
             bail!("{} targets name {} sources", lengths.len(), target.sources.len());
         }
-        let cross = cross_layout(&source.lengths, lengths, &target.sources)?;
+        let keys: Vec<_> = ranges(&source.lengths).collect();
+        let seen = target.sources.iter().zip(lengths).map(|(&source, &length)| match keys.get(source) {
+            Some(keys) => Ok((length, keys.clone())),
+            None => bail!("a target names source {source}, of {}", keys.len()),
+        });
+        let cross = cross_layout(seen.collect::<Result<Vec<_>>>()?, source.lengths.iter().sum())?;
         self.backend().run(|| {
             let (memory, encoder) = self.encode(source, noise, self.keep())?;
             let sites = noise.map(|noise| {
@@ -172,15 +179,8 @@ impl Model {
 
     /// The logits, in f32 at any precision.
     pub(crate) fn head(&self, hidden: &Tensor) -> Result<Tensor> {
-        let logits = matmul::precise_product(
-            self.backend(),
-            hidden,
-            &self.params.operand(&self.architecture.head)?.t()?,
-        )?;
-        if let Some(slot) = &self.architecture.logits_bias {
-            bias::add(self.backend(), &logits, &self.params.get(slot)?.flatten_all()?)?;
-        }
-        Ok(logits)
+        let Architecture { head, logits_bias, .. } = self.architecture();
+        Linear { weight: head.clone(), bias: logits_bias.clone() }.precise(&self.params, hidden)
     }
 
     pub(crate) fn encode(
@@ -221,20 +221,19 @@ impl Model {
     }
 }
 
-/// Each target sequence attends to the whole of its source. Neighbours with one source make one span.
+/// From each target sequence's length, and the rows of its source among `rows`. Neighbours with one
+/// source make one span.
 pub(crate) fn cross_layout(
-    source_lengths: &[usize],
-    target_lengths: &[usize],
-    sources: &[usize],
+    targets: impl IntoIterator<Item = (usize, Range<usize>)>,
+    rows: usize,
 ) -> Result<Layout> {
-    let keys: Vec<_> = ranges(source_lengths).collect();
-    let mut spans: Vec<Span> = Vec::new();
-    for (queries, &source) in ranges(target_lengths).zip(sources) {
-        let Some(keys) = keys.get(source) else { bail!("a target names source {source}, of {}", keys.len()) };
+    let (mut spans, mut end) = (Vec::<Span>::new(), 0);
+    for (length, keys) in targets {
+        end += length;
         match spans.last_mut() {
-            Some(last) if last.keys[0] == *keys => last.queries.end = queries.end,
-            _ => spans.push(Span::new(queries, keys.clone())),
+            Some(last) if last.keys[0] == keys => last.queries.end = end,
+            _ => spans.push(Span::new(end - length..end, keys)),
         }
     }
-    Layout::new(spans, source_lengths.iter().sum(), false)
+    Layout::new(spans, rows, false)
 }

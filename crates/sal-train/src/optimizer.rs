@@ -31,7 +31,7 @@ impl Parameter {
     pub fn flat(name: &str, params: &Params, grads: &Grads) -> Self {
         Self {
             flat: Some((params.clone(), grads.finished())),
-            ..Self::new(name, params.flat().as_detached_tensor(), grads.flat().clone())
+            ..Self::new(name, grads.weights().clone(), grads.flat().clone())
         }
     }
 

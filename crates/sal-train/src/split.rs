@@ -1,4 +1,4 @@
-//! A step's examples, shared among ranks and then cut into passes.
+//! A step's examples, shared among ranks.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -20,22 +20,6 @@ pub(crate) fn share(tokens: &[usize], rank: usize, ranks: usize) -> Vec<usize> {
     longest_first
 }
 
-/// Cuts `indices` into runs of at most `budget` tokens. A longer example is a pass of its own.
-pub(crate) fn passes(indices: &[usize], tokens: &[usize], budget: usize) -> Vec<Vec<usize>> {
-    let (mut passes, mut used) = (Vec::<Vec<usize>>::new(), 0);
-    for &index in indices {
-        used += tokens[index];
-        match passes.last_mut() {
-            Some(pass) if used <= budget => pass.push(index),
-            _ => {
-                passes.push(vec![index]);
-                used = tokens[index];
-            }
-        }
-    }
-    passes
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -45,10 +29,5 @@ mod tests {
         let tokens = [10, 60, 20, 10, 30, 50];
         let shares: Vec<_> = (0..3).map(|rank| share(&tokens, rank, 3)).collect();
         assert_eq!(shares, [vec![1], vec![0, 5], vec![2, 3, 4]]);
-    }
-
-    #[test]
-    fn passes_keep_to_the_budget() {
-        assert_eq!(passes(&[0, 1, 2, 3, 4], &[4, 6, 30, 5, 6], 10), [vec![0, 1], vec![2], vec![3], vec![4]]);
     }
 }

@@ -143,7 +143,10 @@ impl Trainer<'_> {
         let own = split::share(&tokens, self.run.group.rank(), self.run.group.ranks());
         let batch =
             |pass: Vec<usize>| Batch { key, step, visits: pass.into_iter().map(|at| visits[at]).collect() };
-        split::passes(&own, &tokens, self.recipe.tokens_per_pass).into_iter().map(batch).collect()
+        sal_data::fill_batches(&own, &tokens, self.recipe.tokens_per_pass, usize::MAX)
+            .into_iter()
+            .map(batch)
+            .collect()
     }
 
     fn step(&mut self, step: u64, passes: &[Batch], next: Option<&Batch>) -> Result<()> {

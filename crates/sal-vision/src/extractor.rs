@@ -5,6 +5,7 @@ use std::path::Path;
 use image::RgbImage;
 use sal_data::{Extracted, Extraction, Extractors, ImageFolder, ModelFiles, Word};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use crate::{Detector, OcrSettings, Reader, Result, VisionError, Vit, open_image};
 
@@ -106,4 +107,9 @@ impl Extractor {
         }
         Ok(())
     }
+}
+
+/// What an extractor's name says of its weights: the first 48 bits of their hash, in hex.
+pub(crate) fn fingerprint(hash: Sha256) -> String {
+    hash.finalize()[..6].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,21 +1,4 @@
-//! Images to OCR words, objects and visual features.
-//!
-//! ```no_run
-//! use sal_data::ModelFiles;
-//! use sal_vision::{Detector, Extractor, OcrSettings, open_image};
-//!
-//! let backend = sal_kernels::Backend::new(&candle_core::Device::Cpu)?;
-//! let detector = Detector::load(&ModelFiles::open(Detector::DEFAULT_MODEL)?, &backend)?;
-//! let ocr = ModelFiles::open("models/pp-ocrv3")?;
-//! let extractor = Extractor::new(&ocr, OcrSettings::default(), Some(detector), None)?;
-//!
-//! let found = extractor.extract(&open_image("photo.jpg")?)?;
-//! println!("{} words and {} objects", found.words.len(), found.objects.len());
-//! # Ok::<(), sal_vision::VisionError>(())
-//! ```
-//!
-//! A [`Reader`] gives words, a [`Detector`] objects and region features, and a [`Vit`] patch features. Each
-//! also works alone. The `hub` feature lets them load by Hugging Face id.
+#![doc = include_str!("../README.md")]
 
 mod error;
 mod extractor;

@@ -1,12 +1,11 @@
 //! Image files to upright RGB pixels.
 
-use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::Cursor;
 use std::path::Path;
 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, RgbImage};
-use sal_data::DataError;
+use sal_data::read_at_most;
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
@@ -32,8 +31,7 @@ pub const MAX_IMAGE_BYTES: u64 = 1 << 30;
 /// [`MAX_SIDE`] it is refused before any pixel is decoded.
 pub fn open_image(path: impl AsRef<Path>) -> Result<RgbImage> {
     let path = path.as_ref();
-    let bytes = read(path)
-        .map_err(|source| DataError::Read { path: path.into(), source })?
+    let bytes = read_at_most(path, MAX_IMAGE_BYTES)?
         .ok_or_else(|| VisionError::FileTooLarge { path: path.into() })?;
     let (mut image, orientation) = match image::guess_format(&bytes) {
         Ok(ImageFormat::Jpeg) => decode_jpeg(path, &bytes)?,
@@ -42,19 +40,6 @@ pub fn open_image(path: impl AsRef<Path>) -> Result<RgbImage> {
     };
     image.apply_orientation(orientation);
     Ok(on_white(image))
-}
-
-/// The file's bytes, unless there are too many.
-fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
-    let file = File::open(path)?;
-    let size = file.metadata()?.len();
-    if size > MAX_IMAGE_BYTES {
-        return Ok(None);
-    }
-    // A pipe's size is not known until it has been read.
-    let mut bytes = Vec::with_capacity(size as usize);
-    let size = file.take(MAX_IMAGE_BYTES + 1).read_to_end(&mut bytes)?;
-    Ok((size as u64 <= MAX_IMAGE_BYTES).then_some(bytes))
 }
 
 fn decode(path: &Path, bytes: &[u8], format: ImageFormat) -> Result<(DynamicImage, Orientation)> {

@@ -10,7 +10,7 @@ use sal_kernels::{Grads, Key};
 use sal_scp::ScpBias;
 use sal_seq2seq::folder::OWN_PREFIX;
 use sal_seq2seq::search::Search;
-use sal_seq2seq::{Model, Noise, Source, SourceGrads, batches_by_length, search};
+use sal_seq2seq::{Model, Noise, Source, SourceGrads};
 use sal_train::{Parameter, Variables};
 use sal_tss::{Separation, Sequence, Sequencer};
 
@@ -112,27 +112,19 @@ impl Sal {
         indices: &[usize],
         progress: &mut dyn FnMut(usize),
     ) -> Result<Vec<String>> {
-        let max_new_tokens = self.settings.answer.max_new_tokens;
         let lengths: Vec<usize> =
             indices.iter().map(|&index| examples.examples[index].sequence.len()).collect();
-        let search = Search { max_new_tokens, ..Search::default() };
-        let batches = batches_by_length(&lengths, &search, self.backbone.backend());
-        let members = |batch: &Vec<usize>| batch.iter().map(|&place| indices[place]).collect::<Vec<_>>();
-        let mut answers = vec![String::new(); indices.len()];
-        for (number, batch) in batches.iter().enumerate() {
-            if let Some(next) = batches.get(number + 1) {
+        let search = Search { max_new_tokens: self.settings.answer.max_new_tokens, ..Search::default() };
+        let members = |batch: &[usize]| batch.iter().map(|&place| indices[place]).collect::<Vec<_>>();
+        let source = |batch: &[usize], next: Option<&[usize]>| -> Result<Source> {
+            if let Some(next) = next {
                 examples.start(&members(next));
             }
             let (examples, visual) = examples.take(&members(batch))?;
-            let input = self.input(&examples, visual, None)?;
-            for (&place, ids) in
-                batch.iter().zip(search::greedy(&self.backbone, &input.source, max_new_tokens)?)
-            {
-                answers[place] = self.tokenizer().decode(&ids)?.trim().to_owned();
-            }
-            progress(batch.len());
-        }
-        Ok(answers)
+            Ok(self.input(&examples, visual, None)?.source)
+        };
+        let outputs = search.run_all(&self.backbone, &lengths, &vec![0; lengths.len()], source, progress)?;
+        outputs.iter().flatten().map(|ids| Ok(self.tokenizer().decode(ids)?.trim().to_owned())).collect()
     }
 
     /// Equations 1 to 6 of the paper.

@@ -25,6 +25,7 @@ pub struct Training<'a> {
     grads: Grads,
     train: (&'a [Record], Prefetcher),
     answers: Vec<Answers>,
+    benchmark: Benchmark,
     validation: (&'a [Record], Prefetcher),
 }
 
@@ -39,6 +40,13 @@ impl<'a> Training<'a> {
         if let Some(record) = validation.iter().find(|record| record.answers.is_empty()) {
             return Err(VqaError::question(&record.id, "it has no answers to validate with"));
         }
+        let counts = || validation.iter().map(|record| record.answers.len());
+        let benchmark = sal.settings().answer.benchmark.unwrap_or(Benchmark::suiting(counts()));
+        if let Some(lone) = benchmark.unscorable(counts()) {
+            let problem =
+                "it has one answer, and TextVQA's accuracy needs several; set answer.benchmark=stvqa";
+            return Err(VqaError::question(&validation[lone].id, problem));
+        }
         let end = sal.backbone().architecture().tokens.end;
         let answers =
             train.par_iter().map(|record| Answers::new(record, sal.tokenizer(), sal.settings(), end));
@@ -47,6 +55,7 @@ impl<'a> Training<'a> {
             grads: Grads::zeros(sal.backbone().params())?,
             train: (train, sal.examples(train)?),
             answers: answers.collect::<Result<_>>()?,
+            benchmark,
             validation: (validation, sal.examples(validation)?),
         })
     }
@@ -58,8 +67,7 @@ impl<'a> Training<'a> {
 
     /// Whose accuracy, from 0 to 100, is the validation score.
     pub fn benchmark(&self) -> Benchmark {
-        let usual = Benchmark::suiting(self.validation.0.iter().map(|record| record.answers.len()));
-        self.sal.settings().answer.benchmark.unwrap_or(usual)
+        self.benchmark
     }
 
     /// Trains by the model's recipe. The run's folder gets the best model, checkpoints and logs. The

@@ -4,6 +4,7 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use sal_cli::QuantizeOption;
 use sal_data::{Features, Matrix, ModelFiles, Record, Visual};
 use sal_vision::{Detector, Vit, open_image};
 use sal_vqa::Sal;
@@ -28,6 +29,8 @@ pub struct Ask {
     /// The ViT to run, if the model was trained with patches.
     #[arg(long, value_name = "ID_OR_DIR", default_value = Vit::DEFAULT_MODEL)]
     patches: String,
+    #[command(flatten)]
+    quantize: QuantizeOption,
     /// One answer is printed for each, on a line of its own.
     #[arg(required = true, value_name = "QUESTION")]
     questions: Vec<String>,
@@ -36,7 +39,7 @@ pub struct Ask {
 impl Ask {
     pub fn run(self, common: &Common) -> Result<()> {
         let (settings, image) = (Settings::given(common)?, open_image(&self.image)?);
-        let backend = common.device.open()?;
+        let backend = common.device.open_for_inference(self.quantize)?;
         let sal = Sal::load(&ModelFiles::open(&self.model)?, None, &backend)?;
         let detector = sal.settings().reads_regions().then_some(self.detector.as_str());
         let vit = sal.settings().fusion.patches.then_some(self.patches.as_str());

@@ -4,7 +4,8 @@ use std::io::{Write, stdin, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use sal_bench::{AttentionSpec, BrioSpec, GenerateSpec, TrainSpec, time};
+use sal_bench::{AttentionSpec, BrioSpec, GenerateSpec, TextSpec, TrainSpec, time};
+use sal_cli::QuantizeOption;
 use sal_kernels::{Backend, Isa};
 
 use super::{Common, NoSettings};
@@ -22,7 +23,7 @@ pub struct Bench {
     /// Print one JSON object.
     #[arg(long, global = true)]
     json: bool,
-    /// For benches/compare.py: write the inputs and results to this folder, then time as many runs
+    /// For the scripts in benches/: write the inputs and results to this folder, then time as many runs
     /// as each line of standard input says.
     #[arg(long, global = true, value_name = "DIR")]
     serve: Option<PathBuf>,
@@ -37,7 +38,19 @@ enum Work {
     /// Whole BRIO steps, with a pretrained model on real figures.
     Brio(BrioSpec),
     /// Encoding and decoding.
-    Generate(GenerateSpec),
+    Generate {
+        #[command(flatten)]
+        spec: GenerateSpec,
+        #[command(flatten)]
+        quantize: QuantizeOption,
+    },
+    /// A pretrained model's outputs for the lines of a file.
+    Text {
+        #[command(flatten)]
+        spec: TextSpec,
+        #[command(flatten)]
+        quantize: QuantizeOption,
+    },
 }
 
 impl Bench {
@@ -54,7 +67,8 @@ impl Bench {
             Work::Attention(spec) => spec.build(&backend)?,
             Work::Train(spec) => spec.build(&backend)?,
             Work::Brio(spec) => spec.build(&backend)?,
-            Work::Generate(spec) => spec.build(&backend)?,
+            Work::Generate { spec, quantize } => spec.build(&quantize.apply(backend.clone())?)?,
+            Work::Text { spec, quantize } => spec.build(&quantize.apply(backend.clone())?)?,
         };
         let report = |seconds: f64| serde_json::json!({ "device": backend.to_string(), "seconds": seconds, "peak_bytes": backend.peak_memory() });
         if let Some(dir) = &self.serve {

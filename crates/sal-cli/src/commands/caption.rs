@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use sal_caption::{
     Captioner, DEFAULT_MODEL, Settings, Training, consensus, read_candidates, refine, write_candidates,
 };
-use sal_cli::Progress;
+use sal_cli::{Progress, QuantizeOption};
 use sal_data::{
     Figure, ModelFiles, join_submissions, read_figures, require_captions, write_captions, write_figures,
 };
@@ -97,6 +97,8 @@ pub struct Apply {
     /// The file to write.
     #[arg(long, value_name = "OUT.json")]
     out: PathBuf,
+    #[command(flatten)]
+    quantize: QuantizeOption,
 }
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
@@ -187,7 +189,9 @@ impl Apply {
             settings.search.seed = common.seed.unwrap_or(settings.search.seed);
             Ok(settings)
         };
-        let captioner = Captioner::load(&ModelFiles::open(&self.model)?, &common.device.open()?, adjust)?;
+        let (files, backend) =
+            (ModelFiles::open(&self.model)?, common.device.open_for_inference(self.quantize)?);
+        let captioner = Captioner::load(&files, &backend, adjust)?;
         let progress = Progress::new(what, figures.len() as u64);
         Ok((captioner, figures, progress))
     }

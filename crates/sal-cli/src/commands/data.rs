@@ -46,7 +46,8 @@ struct Findings {
 impl Command {
     pub fn run(self, common: &Common) -> Result<()> {
         let Self::Check(check) = self;
-        let survey = Images::open(&check.sources.sources())?.survey(&check.questions)?;
+        let sources = check.sources.sources();
+        let survey = Images::open(&sources)?.survey(&check.questions)?;
         let files = ModelFiles::open(&check.model)?;
         let settings = common.overrides.apply(Settings::stored(&files)?.unwrap_or_default())?;
         let found = Findings {
@@ -60,7 +61,10 @@ impl Command {
             true => writeln!(stdout(), "{}", serde_json::to_string(&found)?)?,
             false => found.print()?,
         }
-        let complete = found.missing().iter().all(|(_, ids)| ids.is_empty());
+        let complete = found
+            .missing()
+            .iter()
+            .all(|(what, ids)| ids.is_empty() || *what == "OCR" && sources.allow_missing_ocr);
         ensure!(
             complete,
             "{}: some images, their OCR or their features are missing",

@@ -1,11 +1,12 @@
 //! `sal generate`.
 
-use std::io::{BufWriter, Write, stdout};
+use std::cell::RefCell;
+use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use sal_cli::Progress;
-use sal_data::{ModelFiles, Tokenizer, read_lines};
+use sal_cli::{Progress, QuantizeOption};
+use sal_data::{Lines, ModelFiles, Tokenizer};
 use sal_seq2seq::search::{EarlyStopping, Search};
 
 use super::Common;
@@ -15,9 +16,11 @@ pub struct Generate {
     /// A T5, PegasusX, Pegasus or BART by Hugging Face id or folder.
     #[arg(long, value_name = "ID_OR_DIR")]
     model: String,
-    /// A text file with one input on each line.
+    /// A text file or pipe with one input on each line.
     #[arg(long, value_name = "LINES.txt")]
     input: PathBuf,
+    #[command(flatten)]
+    quantize: QuantizeOption,
     #[command(flatten)]
     search: SearchFlags,
 }
@@ -87,8 +90,11 @@ fn early_stopping(text: &str) -> Result<EarlyStopping, &'static str> {
 
 impl Generate {
     pub fn run(self, common: &Common) -> Result<()> {
-        let (lines, files) = (read_lines(&self.input)?, ModelFiles::open(&self.model)?);
-        let backend = common.device.open()?;
+        // A file is read twice, so that bad bytes anywhere in it are refused before the long work.
+        let count = || Lines::open(&self.input)?.try_fold(0, |count, line| line.map(|_| count + 1));
+        let total = self.input.is_file().then(count).transpose()?;
+        let (lines, files) = (Lines::open(&self.input)?, ModelFiles::open(&self.model)?);
+        let backend = common.device.open_for_inference(self.quantize)?;
         let (model, tokenizer) =
             rayon::join(|| sal_caption::load_backbone(&files, &backend), || Tokenizer::load(&files));
         let (model, tokenizer) = (model?, tokenizer?);
@@ -101,17 +107,17 @@ impl Generate {
         let draws = top_k.is_some() || top_p.is_some() || temperature.is_some();
         anyhow::ensure!(search.do_sample || !draws, "--top-k, --top-p and --temperature need --do-sample");
 
-        let mut progress = Progress::new("generate", lines.len() as u64);
-        let outputs =
-            sal_seq2seq::generate_text(&model, &tokenizer, &lines, &search, |done| progress.advance(done))
-                .with_context(|| self.input.display().to_string())?;
-        drop(progress);
-        let mut out = BufWriter::new(stdout());
-        for outputs in outputs {
+        let progress = RefCell::new(Progress::new("generate", total));
+        let advance = |done| progress.borrow_mut().advance(done);
+        for outputs in sal_seq2seq::generate_lines(&model, &tokenizer, lines, &search, advance) {
+            let outputs = match outputs {
+                Err(error @ sal_seq2seq::Error::Data(_)) => return Err(error.into()),
+                outputs => outputs.with_context(|| self.input.display().to_string())?,
+            };
             let outputs: Vec<String> =
                 outputs.iter().map(|text| text.replace(['\n', '\r', '\t'], " ")).collect();
-            writeln!(out, "{}", outputs.join("\t"))?;
+            progress.borrow().hidden(|| writeln!(stdout(), "{}", outputs.join("\t")))?;
         }
-        Ok(out.flush()?)
+        Ok(())
     }
 }

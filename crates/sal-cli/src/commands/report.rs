@@ -1,6 +1,8 @@
 //! `sal report`.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -14,12 +16,11 @@ use sal_metrics::Benchmark;
 use sal_report::{Bias, DEFAULT_EXAMPLES, Predictions, Report, Results, Run, Scene, Step, Validation};
 use sal_scp::{ScpBias, ScpConfig};
 use sal_seq2seq::{WeightFiles, folder};
-use sal_train::Event;
+use sal_train::{Event, LOG_FILE};
 use serde::de::IgnoredAny;
 
 use super::{Common, NoSettings};
 
-const LOG: &str = "log.jsonl";
 const SCP_TABLE: &str = "sal.scp.table";
 
 #[derive(clap::Args)]
@@ -91,6 +92,11 @@ impl Command {
         let (Some(file), Some(annotations)) = (self.predictions.clone(), self.annotations.clone()) else {
             return Ok(None);
         };
+        ensure!(
+            annotations.is_file() || annotations.is_dir() || !annotations.exists(),
+            "--annotations {} is read more than once, so it cannot be a pipe",
+            annotations.display()
+        );
         let (results, scenes) = if are_captions(&file, &annotations) {
             ensure!(self.benchmark.is_none(), "--benchmark is for answers, and these are captions");
             let captioned = join_captions(&file, &annotations)?;
@@ -105,9 +111,9 @@ impl Command {
             if let missing @ [first, ..] = &survey.missing_ocr[..] {
                 eprintln!("no OCR for {} of the images, such as {first}", missing.len());
             }
-            let scenes = survey.records.into_iter().map(|record| {
+            let scenes = survey.records.into_iter().zip(survey.files).map(|(record, file)| {
                 let scene = Scene { question: record.question, words: record.words, image: None };
-                (record.id, (scene, record.image))
+                (record.id, (scene, file.unwrap_or(record.image)))
             });
             (Results::Answers { answered, benchmark: self.benchmark }, scenes.collect())
         };
@@ -118,8 +124,17 @@ impl Command {
 /// Either file can tell, so that a fault in the other is reported by the right reader.
 fn are_captions(predictions: &Path, annotations: &Path) -> bool {
     type Object = BTreeMap<String, IgnoredAny>;
-    read_json::<Vec<Object>>(predictions).is_ok_and(|rows| rows.iter().any(|row| row.contains_key("caption")))
-        || read_json::<Object>(annotations).is_ok_and(|file| file.contains_key("annotations"))
+    // A pipe can be read only once, and a Parquet file may hold gigabytes of images.
+    let may_be_json = |path: &Path| {
+        let mut start = [0; 4];
+        path.is_file()
+            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && ![b"PAR1", b"\x93NUM"].contains(&&start)
+    };
+    let has_caption = |rows: Vec<Object>| rows.iter().any(|row| row.contains_key("caption"));
+    let has_annotations = |file: Object| file.contains_key("annotations");
+    may_be_json(predictions) && read_json(predictions).is_ok_and(has_caption)
+        || may_be_json(annotations) && read_json(annotations).is_ok_and(has_annotations)
 }
 
 fn read_run(dir: &Path) -> Result<Run> {
@@ -128,7 +143,7 @@ fn read_run(dir: &Path) -> Result<Run> {
     // The page names a run by its folder, which `.` does not.
     let folder = if dir.file_name().is_some() { dir.into() } else { dir.canonicalize()? };
     // A model may be passed on without its log.
-    let unlogged = bias.is_some() && files.optional(LOG)?.is_none();
+    let unlogged = bias.is_some() && files.optional(LOG_FILE)?.is_none();
     let mut run = Run { folder, bias, ..Run::default() };
     for event in if unlogged { Vec::new() } else { sal_train::read_log(dir)? } {
         match event {
@@ -149,6 +164,10 @@ fn read_run(dir: &Path) -> Result<Run> {
 
 /// Reads the one tensor. `None` for a captioner, a model without SCP, or a run that has saved nothing yet.
 fn read_bias(files: &ModelFiles) -> Result<Option<Bias>> {
+    // A run writes its first model's settings before its weights.
+    if files.optional(LOG_FILE)?.is_some() && files.optional("model.safetensors")?.is_none() {
+        return Ok(None);
+    }
     let Some(scp) = sal_vqa::Settings::stored(files)?.map(|stored| stored.scp).filter(|scp| scp.enabled)
     else {
         return Ok(None);

@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use sal_data::{Answered, Captioned, join_captions, join_predictions, read_lines};
-use sal_metrics::{Benchmark, CaptionScores, MAX_TEXT_BYTES, Rouge, Scores, mean_rouge, score_captions};
+use sal_metrics::{
+    Benchmark, CaptionScores, MAX_ANSWER_CHARS, MAX_TEXT_BYTES, MetricsError, Rouge, Scores, mean_rouge,
+    score_captions,
+};
 
 use super::{Common, NoSettings};
 
@@ -76,17 +79,20 @@ impl Command {
 impl Files {
     fn score(self, benchmark: Benchmark) -> Result<()> {
         let answered = join_predictions(&self.predictions, &self.annotations)?;
-        // Leaving one answer out of one leaves none, so every prediction would score zero.
-        if let (Benchmark::TextVqa, Some(lone)) =
-            (benchmark, answered.iter().find(|each| each.answers.len() == 1))
-        {
-            let path = self.annotations.display();
+        let question =
+            |index: usize| format!("{}: question {}", self.annotations.display(), answered[index].id);
+        if let Some(lone) = benchmark.unscorable(answered.iter().map(|each| each.answers.len())) {
             bail!(
-                "{path}: question {} has one answer, and TextVQA's accuracy needs several; use `sal score stvqa`",
-                lone.id
+                "{} has one answer, and TextVQA's accuracy needs several; use `sal score stvqa`",
+                question(lone)
             );
         }
-        let scores = benchmark.score(answered.iter().map(Answered::as_pair))?;
+        let scores = match benchmark.score(answered.iter().map(Answered::as_pair)) {
+            Err(MetricsError::AnswerTooLong { index }) => {
+                bail!("{} has an answer longer than {MAX_ANSWER_CHARS} characters", question(index))
+            }
+            scores => scores?,
+        };
         let Scores { count, accuracy, anls } = scores;
         report(
             self.json,
@@ -145,9 +151,6 @@ impl LineFiles {
 fn texts(path: &Path) -> Result<Vec<String>> {
     let lines = read_lines(path)?;
     ensure!(!lines.is_empty(), "{} holds no lines", path.display());
-    for (line, number) in lines.iter().zip(1usize..) {
-        check_size(line, path, format_args!("line {number}"))?;
-    }
     Ok(lines)
 }
 

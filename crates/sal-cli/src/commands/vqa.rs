@@ -4,8 +4,8 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sal_cli::{Progress, SourceOptions};
-use sal_data::{Images, ModelFiles, Prediction, write_predictions};
+use sal_cli::{Progress, QuantizeOption, SourceOptions};
+use sal_data::{ModelFiles, Prediction, write_predictions};
 use sal_vqa::{Sal, Settings, Training};
 
 use super::Common;
@@ -55,6 +55,8 @@ pub struct Predict {
     /// The predictions file to write.
     #[arg(long, value_name = "P.json")]
     out: PathBuf,
+    #[command(flatten)]
+    quantize: QuantizeOption,
 }
 
 impl Command {
@@ -106,8 +108,8 @@ impl Predict {
         super::check_output(&self.out, self.sources.paths().chain([&self.questions]))?;
         let files = ModelFiles::open(&self.model)?;
         let settings = Settings::stored(&files)?.map(|stored| common.overrides.apply(stored)).transpose()?;
-        let records = self.sources.records(&Images::open(&self.sources.sources())?, &self.questions)?;
-        let sal = Sal::load(&files, settings, &common.device.open()?)?;
+        let records = self.sources.records(&self.questions)?;
+        let sal = Sal::load(&files, settings, &common.device.open_for_inference(self.quantize)?)?;
 
         let mut progress = Progress::new("predict", records.len() as u64);
         let (answers, summary) = sal.answer(&records, |done| progress.advance(done))?;

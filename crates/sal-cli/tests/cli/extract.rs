@@ -101,5 +101,8 @@ fn a_model_trained_on_an_extraction_answers_from_photos_with_the_same_models() {
         let line = format!("{ask} --set objects.threshold=0.2 --image photos/{photo} what? what?");
         assert_eq!(desk.succeeds(&line), format!("{answer}\n{answer}\n"));
     }
+    let quantized =
+        format!("{ask} --set objects.threshold=0.2 --image photos/more/page.png --quantize int8 what?");
+    assert_eq!(desk.succeeds(&quantized).lines().count(), 1);
     desk.fails(&format!("{ask} --image photos/more/page.png what?"), &["but the model is for those from"]);
 }

@@ -1,3 +1,6 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
 use crate::{Desk, fixture};
 
 #[test]
@@ -22,11 +25,30 @@ fn one_line_comes_out_for_each_that_goes_in() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_pipe_is_answered_before_it_ends() {
+    let line = "generate --model @t5 --input /dev/stdin --max-new-tokens 3 --do-sample --quantize int8";
+    let (desk, lines) = (Desk::new(), "cat\n".repeat(2100));
+    let mut child = desk.command(line).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut input, output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+    input.write_all(lines.as_bytes()).unwrap();
+    let mut output = BufReader::new(output).lines().map(Result::unwrap);
+    let first: Vec<String> = output.by_ref().take(2048).collect();
+    drop(input);
+    let rest: Vec<String> = output.collect();
+    assert!(child.wait().unwrap().success());
+    // Lines go on being numbered, so the later ones have draws of their own.
+    assert!(rest.len() == 52 && rest != first[..52]);
+}
+
+#[test]
 fn bad_input_is_named() {
     let desk = Desk::new();
     desk.write("lines.txt", format!("cat\n{}\n", "cat ".repeat(40_000)));
     desk.write("short.txt", "cat\n");
     desk.fails("generate --model @t5 --input lines.txt", &["lines.txt", "line 2", "32768"]);
+    desk.write("late.txt", [&b"cat\n".repeat(3000)[..], b"caf\xe9"].concat());
+    desk.fails("generate --model @t5 --input late.txt", &["late.txt", "line 3001", "UTF-8"]);
     desk.fails("generate --model @t5 --input absent.txt", &["absent.txt"]);
     desk.fails("generate --model nobody/nothing --input short.txt", &["unknown model", "nobody/nothing"]);
     desk.fails("generate --model @t5 --input short.txt --max-new-tokens 0", &["max_new_tokens"]);

@@ -84,7 +84,7 @@ fn fixture(name: &str) -> PathBuf {
 #[test]
 fn doctor_passes_on_the_cpu() {
     let report = Desk::new().succeeds("doctor --device cpu");
-    assert!(report.lines().count() == 15 && report.lines().all(|line| line.starts_with("ok")), "{report}");
+    assert!(report.lines().count() == 16 && report.lines().all(|line| line.starts_with("ok")), "{report}");
 }
 
 #[test]
@@ -94,6 +94,13 @@ fn a_device_that_is_not_there_is_an_error_with_its_fix() {
     desk.fails("doctor --device cuda", &["device cuda", "--features cuda"]);
     desk.fails("doctor --device metal", &["device metal", "--features metal"]);
     desk.fails("doctor --device cpu --precision bf16", &["bf16 needs CUDA"]);
+}
+
+#[test]
+fn completions_know_the_options() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(Desk::new().succeeds(&format!("completions {shell}")).contains("quantize"), "{shell}");
+    }
 }
 
 #[test]

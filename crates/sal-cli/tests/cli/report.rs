@@ -103,3 +103,14 @@ fn bad_input_is_named_and_leaves_an_earlier_page_whole() {
     desk.fails(CAPTIONS, &["figures.json", "cut off"]);
     assert!(desk.read("r.html") == earlier.as_bytes());
 }
+
+#[test]
+fn a_run_is_reported_after_a_power_cut_and_during_its_first_save() {
+    let desk = desk();
+    desk.succeeds("vqa train --train q.json --val q.json --ocr ocr.json --model @t5 --steps 2 --out m");
+    desk.write("m/log.jsonl", [desk.read("m/log.jsonl"), vec![0; 9]].concat());
+    let whole = page(&desk, "report --run m --out r.html");
+    std::fs::remove_file(desk.path("m/model.safetensors")).unwrap();
+    let early = page(&desk, "report --run m --out r.html");
+    assert!(early.contains("<svg") && early.len() < whole.len());
+}

@@ -33,6 +33,9 @@ fn train_then_predict_then_score() {
         desk.succeeds("score textvqa --predictions p.json --annotations q.json").contains("accuracy  100.00")
     );
 
+    desk.succeeds(&format!("{PREDICT} --quantize int8"));
+    assert_eq!(desk.json("p.json"), predictions);
+
     // Training goes on from a trained model, with its settings.
     let result = desk.succeeds(&format!("{} --out again --steps 1 --lr 1e-9", TRAIN.replace("@t5", "m")));
     assert!(result.starts_with("textvqa accuracy 100.00"), "{result}");
@@ -46,6 +49,14 @@ fn the_seed_decides_the_weights() {
         desk.read(&format!("{out}/model.safetensors"))
     });
     assert!(weights[0] == weights[1] && weights[0] != weights[2]);
+}
+
+#[test]
+fn a_validation_set_that_would_always_score_zero_is_refused() {
+    let (desk, mut scenes) = (Desk::new(), nearest_word_scenes(8, 0));
+    scenes[2].answers.truncate(1);
+    write_records(&scenes, desk.path("q.json"), desk.path("ocr.json")).unwrap();
+    desk.fails(&format!("{TRAIN} --out m --steps 1"), &["one answer", "answer.benchmark=stvqa"]);
 }
 
 #[test]
@@ -129,5 +140,6 @@ fn an_image_with_no_ocr_is_refused_unless_that_is_allowed() {
     desk.fails(&train, &["scene-0-2", "--allow-missing-ocr"]);
     desk.succeeds(&format!("{train} --allow-missing-ocr"));
     desk.succeeds(&format!("{PREDICT} --allow-missing-ocr"));
+    desk.succeeds("data check --questions q.json --ocr ocr.json --model m --allow-missing-ocr");
     assert_eq!(desk.json("p.json").as_array().unwrap().len(), 8);
 }

@@ -7,8 +7,7 @@ use serde::Deserialize;
 
 use crate::boxes::Checked;
 use crate::io::json::parse;
-use crate::io::text::lines;
-use crate::{DataError, Result, read_text};
+use crate::{DataError, Lines, Result, read_text};
 
 /// The label of every object whose class has no name.
 pub(super) const UNNAMED: &str = "object";
@@ -60,7 +59,8 @@ impl Labels {
                 names.into_iter().map(number).collect::<Result<_>>()?
             }
             None => {
-                let mut lines: Vec<String> = lines(&text).iter().map(|line| line.trim().to_owned()).collect();
+                let lines = Lines::new(path, text.as_bytes()).map(|line| Ok(line?.trim().to_owned()));
+                let mut lines = lines.collect::<Result<Vec<_>>>()?;
                 while lines.pop_if(|line| line.is_empty()).is_some() {}
                 // Whether such a line counts would decide the number of every name after it.
                 if let Some(blank) = lines.iter().position(String::is_empty) {

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Features, Matrix};
 use crate::boxes::{self, Corners, Marks, Shape, Size};
-use crate::io::json::OwnedText;
 use crate::io::rows::read_value;
+use crate::io::strings::OwnedText;
 use crate::io::text::peek;
 use crate::io::walk;
 use crate::python::{self, Document, Source, Value, lmdb};

@@ -23,6 +23,7 @@ struct Found {
     objects: Words,
     visual: Visual,
     lacks_features: bool,
+    file: Option<Id>,
     lacks_file: bool,
 }
 
@@ -58,6 +59,7 @@ impl Images {
         let (missing_ocr, missing_features) =
             (lacking(|it| it.words.is_none()), lacking(|it| it.lacks_features));
         let (missing_images, mut without_ocr) = (lacking(|it| it.lacks_file), Vec::new());
+        let files = leader_of.iter().map(|&leader| found[leader].file.clone()).collect();
         let record = |(Asked { id, text, answers, picture }, leader): (Asked, usize)| {
             let Found { words, objects, visual, .. } = &found[leader];
             without_ocr.extend(words.is_none().then(|| id.clone()));
@@ -66,7 +68,7 @@ impl Images {
             Record { id, image: picture.image, question: text, answers, words, objects, visual }
         };
         let records = questions.into_iter().zip(leader_of).map(record).collect();
-        Ok((Survey { records, missing_ocr, missing_features, missing_images }, without_ocr))
+        Ok((Survey { records, files, missing_ocr, missing_features, missing_images }, without_ocr))
     }
 }
 
@@ -100,11 +102,15 @@ impl<'a> Search<'a> {
         };
         let patches = saved.and_then(|saved| saved.visual.patches.clone());
         let visual = Visual { ocr, objects: object_features, patches };
-        let lacks_features = (visual.ocr.is_none() && !images.ocr_features.is_empty())
+        let lacks_features = (visual.ocr.is_none()
+            && !images.ocr_features.is_empty()
+            && (words.is_some() || !images.allow_missing_ocr))
             || (visual.objects.is_none() && !images.objects.is_empty())
             || (visual == Visual::default() && images.extracted_features);
-        let lacks_file = check_file && images.folder.is_some() && self.file()?.is_none();
-        Ok(Found { words, objects, visual, lacks_features, lacks_file })
+        let file = if check_file { self.file()?.map(|entry| entry.value.clone()) } else { None };
+        let lacks_file = check_file && images.folder.is_some() && file.is_none();
+
+        Ok(Found { words, objects, visual, lacks_features, file, lacks_file })
     }
 
     /// The words and their features. Features are only ever given to the words that they were made for.
@@ -157,12 +163,16 @@ impl<'a> Search<'a> {
         if let Some(size) = self.picture.size.or(self.saved.map(|entry| entry.value.size)) {
             return Ok(Some(size));
         }
-        Ok(self.file()?.map(upright_size).transpose()?.map(|(width, height)| [width.into(), height.into()]))
+        Ok(self
+            .file()?
+            .map(|entry| upright_size(&entry.file))
+            .transpose()?
+            .map(|(width, height)| [width.into(), height.into()]))
     }
 
-    fn file(&self) -> Result<Option<&'a Path>> {
+    fn file(&self) -> Result<Option<&'a Entry<Id>>> {
         let Some(folder) = &self.images.folder else { return Ok(None) };
-        Ok(folder.files.find(self.picture.names())?.map(|entry| &*entry.file))
+        folder.files.find(self.picture.names())
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Sources {
     pub extracted: Vec<PathBuf>,
     /// The image files. They give the size of an image whose boxes need it, if no other file does.
     pub images: Option<PathBuf>,
+    /// Takes an image that the OCR leaves out, as Amazon's files do, for one with no text.
+    pub allow_missing_ocr: bool,
 }
 
 /// Opened [`Sources`], which serve any number of question files.
@@ -59,6 +61,7 @@ pub struct Images {
     /// Whether some extraction has features, so that an image with none lacks them.
     extracted_features: bool,
     folder: Option<ImageFolder>,
+    allow_missing_ocr: bool,
 }
 
 /// A questions file's records, and the images that lack something, in the order of their first questions.
@@ -66,6 +69,8 @@ pub struct Images {
 pub struct Survey {
     /// One for every question. What its image lacks is empty or `None`.
     pub records: Vec<Record>,
+    /// For each record, its image's id in [`Sources::images`], if [`Images::survey`] found its file.
+    pub files: Vec<Option<Id>>,
     /// The images that have OCR in no source, and none inline.
     pub missing_ocr: Vec<Id>,
     /// The images that the sources of features leave out.
@@ -96,6 +101,7 @@ impl Images {
             objects: stores(&sources.objects)?,
             labels: sources.object_labels.as_deref().map(Labels::read).transpose()?,
             folder: sources.images.as_ref().map(ImageFolder::open).transpose()?,
+            allow_missing_ocr: sources.allow_missing_ocr,
             ..Self::default()
         };
         for dir in distinct(&sources.extracted) {
@@ -114,19 +120,25 @@ impl Images {
     /// # Errors
     /// Those of [`survey`](Self::survey); or some images have no OCR, or lack features that others have.
     pub fn records(&self, questions: impl AsRef<Path>) -> Result<Vec<Record>> {
+        Ok(self.checked(questions)?.records)
+    }
+
+    /// [`records`](Self::records), with the images that [`Sources::allow_missing_ocr`] let through.
+    pub fn checked(&self, questions: impl AsRef<Path>) -> Result<Survey> {
         let path = questions.as_ref();
         let (survey, without_ocr) = self.join(path, false)?;
-        if let Some(image) = survey.missing_ocr.into_iter().next() {
+        let has_no_ocr = self.ocr.is_empty() && self.extracted.is_empty();
+        if let Some(image) = survey.missing_ocr.first().filter(|_| has_no_ocr || !self.allow_missing_ocr) {
             let (path, ids) = (path.into(), IdList { subject: Subject::Question, ids: without_ocr.into() });
-            return Err(if self.ocr.is_empty() && self.extracted.is_empty() {
+            return Err(if has_no_ocr {
                 DataError::NoOcr { path, ids }
             } else {
-                DataError::MissingOcr { path, ids, image }
+                DataError::MissingOcr { path, ids, image: image.clone() }
             });
         }
         let missing = IdList::new(Subject::Image, &survey.missing_features);
         missing.refuse(|ids| DataError::MissingFeatures { path: path.into(), ids })?;
-        Ok(survey.records)
+        Ok(survey)
     }
 
     /// Like [`records`](Self::records), but lists the images that lack something.

@@ -30,7 +30,7 @@ pub fn write_atomic(
 ) -> Result<()> {
     let path = path.as_ref();
     let written = Destination::prepare(path).and_then(|destination| match destination {
-        Destination::Stream => fill(&OpenOptions::new().write(true).open(path)?, write),
+        Destination::Stream => fill(&OpenOptions::new().append(true).open(path)?, write),
         Destination::File { draft, target } => {
             fill(draft.as_file(), write)?;
             draft.as_file().sync_all()?;
@@ -72,6 +72,13 @@ impl Destination {
         if names_folder || path.is_dir() {
             return Err(io::Error::new(ErrorKind::IsADirectory, "it names a folder, not a file"));
         }
+        // These name an open descriptor, even if the shell has pointed it at a file.
+        if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+            .iter()
+            .any(|open| path.starts_with(open))
+        {
+            return Ok(Self::Stream);
+        }
         match fs::metadata(path) {
             Ok(earlier) if !earlier.is_file() => Ok(Self::Stream),
             Ok(earlier) if earlier.permissions().readonly() => {
@@ -84,9 +91,11 @@ impl Destination {
                 let _ = draft.as_file().set_permissions(earlier.permissions());
                 Ok(Self::File { draft, target })
             }
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Ok(Self::File { draft: draft_in(folder_of(path))?, target: path.into() })
-            }
+            Err(error) if error.kind() == ErrorKind::NotFound => match fs::read_link(path) {
+                // Links in a circle give another error, so this ends.
+                Ok(target) => Self::prepare(&folder_of(path).join(target)),
+                Err(_) => Ok(Self::File { draft: draft_in(folder_of(path))?, target: path.into() }),
+            },
             Err(error) => Err(error),
         }
     }

@@ -2,13 +2,16 @@
 
 mod atomic;
 pub(crate) mod json;
+mod lines;
 mod parquet;
 pub(crate) mod rows;
 mod split;
+pub(crate) mod strings;
 pub(crate) mod text;
 pub(crate) mod walk;
 
 pub(crate) use atomic::is_draft;
 pub use atomic::{check_writable, write_atomic};
 pub use json::read_json;
-pub use text::{MAX_FILE_BYTES, read_lines, read_text};
+pub use lines::{Lines, MAX_LINE_BYTES, read_lines};
+pub use text::{MAX_FILE_BYTES, read_at_most, read_text};

@@ -28,7 +28,10 @@ const STACK_PER_FOOTER_BYTE: usize = 256;
 /// Reads `validation-00000-of-00003.parquet` and its fellows as one file.
 pub(super) fn read_shards<T: DeserializeOwned + Send>(folder: &Path, columns: &[&str]) -> Result<Vec<T>> {
     let shards = walk::files(folder, &["parquet"])?;
-    let split = |name: &str| name[..name.len() - "parquet".len()].replace(|c: char| c.is_ascii_digit(), "");
+    let split = |name: &str| {
+        let stem = name.rsplit_once("-of-").map_or(&name[..name.len() - ".parquet".len()], |(stem, _)| stem);
+        stem.replace(|c: char| c.is_ascii_digit(), "")
+    };
     let Some((first, _)) = shards.first() else {
         return Err(DataError::format(folder, "it is a folder, and has no Parquet files"));
     };

@@ -19,17 +19,6 @@ pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
     Ok(decode(path, &read_bytes(path)?)?.into_owned())
 }
 
-/// Reads a file as [`read_text`] does and splits it at LF, CRLF or CR.
-///
-/// Blank lines are kept. A line end at the very end of the file starts no further line.
-pub fn read_lines(path: impl AsRef<Path>) -> Result<Vec<String>> {
-    Ok(lines(&read_text(path)?))
-}
-
-pub(crate) fn lines(text: &str) -> Vec<String> {
-    text.replace("\r\n", "\n").split_terminator(['\n', '\r']).map(str::to_owned).collect()
-}
-
 /// The first bytes of a file, by which its format is known. A pipe has none, as they could not be put back.
 pub(crate) fn peek(path: &Path) -> Result<Vec<u8>> {
     let mut start = Vec::new();
@@ -41,20 +30,22 @@ pub(crate) fn peek(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    read_at_most(path, MAX_FILE_BYTES)?.ok_or_else(|| DataError::TooLarge { path: path.into() })
+}
+
+/// The bytes of a file or pipe, or `None` if there are more than `limit`.
+pub fn read_at_most(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let failed = |source| DataError::Read { path: path.into(), source };
     let file = File::open(path).map_err(failed)?;
     let size = file.metadata().map_err(failed)?.len();
-    if size > MAX_FILE_BYTES {
-        return Err(DataError::TooLarge { path: path.into() });
+    if size > limit {
+        return Ok(None);
     }
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(size as usize).map_err(|error| failed(error.into()))?;
     // A pipe reports no size, so the limit is also applied while reading.
-    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(failed)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(DataError::TooLarge { path: path.into() });
-    }
-    Ok(bytes)
+    file.take(limit.saturating_add(1)).read_to_end(&mut bytes).map_err(failed)?;
+    Ok((bytes.len() as u64 <= limit).then_some(bytes))
 }
 
 pub(crate) fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Result<Cow<'a, str>> {

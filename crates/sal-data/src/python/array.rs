@@ -58,12 +58,7 @@ impl Dtype {
     pub fn float(self, bytes: &[u8]) -> f64 {
         let bits = self.bits(bytes);
         match self.size {
-            2 => {
-                // Half precision, moved into single precision's fields, lacks only the difference in bias.
-                let (sign, rest) = ((bits as u32 & 0x8000) << 16, (bits as u32 & 0x7fff) << 13);
-                let beyond_finite = if bits & 0x7c00 == 0x7c00 { 0x7f80_0000 } else { 0 };
-                f64::from(f32::from_bits(sign | rest | beyond_finite)) * 2f64.powi(127 - 15)
-            }
+            2 => half::f16::from_bits(bits as u16).into(),
             4 => f32::from_bits(bits as u32).into(),
             _ => f64::from_bits(bits),
         }

@@ -315,6 +315,15 @@ impl Machine<'_> {
             (Global::Bytes, &[bytes @ (Value::Bytes(_) | Value::Latin1(_))]) => return Ok(bytes),
             (Global::Set, &[items @ Value::List(_)]) => return Ok(items),
             (Global::OrderedDict, []) => return Ok(Value::Dict(self.tables.add_list(Vec::new()))),
+            // Python 2 passes the pairs. They are moved, so a shared list cannot be copied many times.
+            (Global::OrderedDict, &[Value::List(pairs)]) => {
+                let mut items = Vec::new();
+                for pair in std::mem::take(&mut self.tables.lists[pairs as usize]) {
+                    let &[key, value] = self.tuple(pair)? else { return self.damaged() };
+                    items.extend([key, value]);
+                }
+                return Ok(Value::Dict(self.tables.add_list(items)));
+            }
             _ => return self.damaged(),
         };
         Ok(self.tables.add_array(array))

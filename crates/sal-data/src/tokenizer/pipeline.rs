@@ -8,8 +8,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use tokenizers::models::bpe::{BPE, Merges, Vocab};
 use tokenizers::models::unigram::Unigram;
 use tokenizers::normalizers::{Precompiled, Sequence as Normalizers};
 use tokenizers::pre_tokenizers::metaspace::{Metaspace, PrependScheme};
@@ -95,7 +96,7 @@ fn model(raw: &RawValue, special: &HashSet<&str>) -> std::result::Result<ModelAn
     }
     // Older files do not state the model's type, but only a Unigram's vocabulary is a list.
     let Ok(mut unigram) = serde_json::from_str::<UnigramFile>(raw.get()) else {
-        return keyed_model(serde_json::from_str(raw.get())?, special);
+        return keyed_model(raw, special);
     };
     let mut hidden = HashMap::new();
     for (id, (piece, _)) in (0..).zip(&mut unigram.vocab) {
@@ -108,35 +109,56 @@ fn model(raw: &RawValue, special: &HashSet<&str>) -> std::result::Result<ModelAn
 }
 
 /// BPE, WordPiece or WordLevel, whose vocabulary maps names to ids.
-fn keyed_model(
-    mut model: Map<String, Value>,
-    special: &HashSet<&str>,
-) -> std::result::Result<ModelAndHidden, Cause> {
-    let mut hidden = HashMap::new();
-    if let Some(Value::Array(merges)) = model.get_mut("merges") {
-        merges.retain(|merge| !touches(merge, special));
-    }
+fn keyed_model(raw: &RawValue, special: &HashSet<&str>) -> std::result::Result<ModelAndHidden, Cause> {
+    let mut fields: HashMap<String, &RawValue> = serde_json::from_str(raw.get())?;
+    let mut vocab: Vocab = serde_json::from_str(fields.remove("vocab").ok_or("it has no `vocab`")?.get())?;
+    let merges = fields.remove("merges");
+    let mut options = serde_json::to_value(fields)?;
+
     // These models find `<unk>` by name.
-    let unknown = model.get("unk_token").cloned().unwrap_or_default();
-    if let Some(Value::Object(vocab)) = model.get_mut("vocab") {
-        for &name in special.iter().filter(|&&name| unknown != name) {
-            if let Some(id) = vocab.remove(name) {
-                hidden.insert(name.to_owned(), u32::deserialize(&id)?);
-                // Words are split at white space, so none can equal this.
-                vocab.insert(format!("\0 {name}"), id);
-            }
+    let mut hidden = HashMap::new();
+    for &name in special.iter().filter(|&&name| options["unk_token"] != name) {
+        if let Some(id) = vocab.remove(name) {
+            hidden.insert(name.to_owned(), id);
+            // Words are split at white space, so none can equal this.
+            vocab.insert(format!("\0 {name}"), id);
         }
     }
-    Ok((serde_json::from_value(model.into())?, hidden))
+    let Some(merges) = merges else {
+        options["vocab"] = serde_json::to_value(vocab)?;
+        return Ok((serde_json::from_value(options)?, hidden));
+    };
+    (options["vocab"], options["merges"]) = (json!({}), json!([]));
+    Ok((bpe(BPE::deserialize(&options)?, vocab, merges, special)?.into(), hidden))
 }
 
-/// Whether a BPE merge, `"a b"` or `["a", "b"]`, makes a special token or builds on one.
-fn touches(merge: &Value, special: &HashSet<&str>) -> bool {
-    let parts = match merge {
-        Value::String(merge) => merge.split_once(' '),
-        _ => merge[0].as_str().zip(merge[1].as_str()),
+/// `options` with its tables. Given them as JSON, the library would copy them several times over.
+fn bpe(
+    options: BPE,
+    vocab: Vocab,
+    merges: &RawValue,
+    special: &HashSet<&str>,
+) -> std::result::Result<BPE, Cause> {
+    let split = |merge: &String| merge.split_once(' ').map(|(a, b)| (a.to_owned(), b.to_owned()));
+    // Each is `"a b"` or `["a", "b"]`.
+    let mut merges: Merges = match serde_json::from_str::<Vec<String>>(merges.get()) {
+        Ok(lines) => {
+            let merges = lines.iter().filter(|line| !line.starts_with("#version")).map(split);
+            merges.collect::<Option<_>>().ok_or("a merge has only one part")?
+        }
+        Err(_) => serde_json::from_str(merges.get())?,
     };
-    parts.is_some_and(|(a, b)| [a, b, &[a, b].concat()].iter().any(|piece| special.contains(piece)))
+    // No merge may make a special token, or build on one.
+    merges.retain(|(a, b)| ![a, b, &format!("{a}{b}")].iter().any(|piece| special.contains(piece.as_str())));
+    let mut built = BPE::builder().vocab_and_merges(vocab, merges);
+    if let Some(prefix) = options.continuing_subword_prefix {
+        built = built.continuing_subword_prefix(prefix);
+    }
+    let mut model = built.build()?;
+    (model.dropout, model.unk_token) = (options.dropout, options.unk_token);
+    (model.end_of_word_suffix, model.fuse_unk) = (options.end_of_word_suffix, options.fuse_unk);
+    (model.byte_fallback, model.ignore_merges) = (options.byte_fallback, options.ignore_merges);
+    Ok(model)
 }
 
 /// `NormalizerWrapper` panics on a damaged `Precompiled` table, so that kind is parsed directly.

@@ -1,7 +1,6 @@
 //! Reads the few fields of a SentencePiece model that a tokenizer needs.
-//!
-//! The file is a protocol buffer: a list of fields, each a number, a wire type and a value.
 
+use prost::Message;
 use tokenizers::normalizers::Precompiled;
 
 use crate::error::Cause;
@@ -31,49 +30,70 @@ pub(super) enum Kind {
     Control,
 }
 
+#[derive(Message)]
+struct ModelProto {
+    #[prost(message, repeated, tag = "1")]
+    pieces: Vec<PieceProto>,
+    #[prost(message, optional, tag = "2")]
+    trainer: Option<TrainerProto>,
+    #[prost(message, optional, tag = "3")]
+    normalizer: Option<NormalizerProto>,
+}
+
+#[derive(Message)]
+struct PieceProto {
+    #[prost(bytes = "vec", tag = "1")]
+    text: Vec<u8>,
+    #[prost(float, tag = "2")]
+    score: f32,
+    #[prost(uint64, tag = "3")]
+    kind: u64,
+}
+
+#[derive(Message)]
+struct TrainerProto {
+    #[prost(uint64, optional, tag = "3")]
+    algorithm: Option<u64>,
+}
+
+#[derive(Message)]
+struct NormalizerProto {
+    #[prost(bytes = "vec", tag = "2")]
+    table: Vec<u8>,
+}
+
 impl SentencePiece {
-    pub(super) fn parse(mut bytes: &[u8]) -> Result<Self> {
-        let (mut pieces, mut trainer, mut normalizer) = (Vec::new(), None, None);
-        while let Some(field) = next_field(&mut bytes)? {
-            match field {
-                (1, Field::Bytes(piece)) => pieces.push(Piece::parse(piece, pieces.len())?),
-                (2, Field::Bytes(message)) => trainer = Some(message),
-                (3, Field::Bytes(message)) => normalizer = Some(message),
-                _ => {}
-            }
-        }
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
+        let model = ModelProto::decode(bytes).or(Err(CUT_OFF))?;
         // Both follow the pieces, so a file that ends between two pieces lacks them.
-        let (trainer, normalizer) = trainer.zip(normalizer).ok_or(CUT_OFF)?;
-        if matches!(find_field(trainer, 3)?, Some(Field::Integer(algorithm)) if algorithm != UNIGRAM) {
+        let (trainer, NormalizerProto { table }) = model.trainer.zip(model.normalizer).ok_or(CUT_OFF)?;
+        if trainer.algorithm.is_some_and(|algorithm| algorithm != UNIGRAM) {
             return Err("it is not a Unigram model, as those of T5 and Pegasus are".into());
         }
-        let normalizer = match find_field(normalizer, 2)? {
-            Some(Field::Bytes(table)) if !table.is_empty() => {
-                check_table(table).ok_or("its normalisation table is damaged")?;
-                Some(Precompiled::from(table)?)
-            }
-            _ => None,
+        let normalizer = if table.is_empty() {
+            None
+        } else {
+            check_table(&table).ok_or("its normalisation table is damaged")?;
+            Some(Precompiled::from(&table)?)
         };
-        Ok(Self { pieces, normalizer })
+        let pieces = model.pieces.into_iter().enumerate().map(|(id, piece)| Piece::new(id, piece));
+        Ok(Self { pieces: pieces.collect::<Result<_>>()?, normalizer })
     }
 }
 
 impl Piece {
-    fn parse(mut bytes: &[u8], id: usize) -> Result<Self> {
-        let (mut text, mut score, mut kind) = ("", 0.0, Kind::Text);
-        while let Some(field) = next_field(&mut bytes)? {
-            match field {
-                (1, Field::Bytes(name)) => text = str::from_utf8(name).unwrap_or_default(),
-                (2, Field::Float(value)) => score = value,
-                (3, Field::Integer(2)) => kind = Kind::Unknown,
-                (3, Field::Integer(3)) => kind = Kind::Control,
-                _ => {}
-            }
-        }
-        if text.is_empty() || !score.is_finite() {
-            return Err(format!("piece {id} lacks UTF-8 text or a finite score").into());
-        }
-        Ok(Self { text: text.to_owned(), score, kind })
+    fn new(id: usize, PieceProto { text, score, kind }: PieceProto) -> Result<Self> {
+        let text = String::from_utf8(text).ok().filter(|text| !text.is_empty() && score.is_finite());
+        let kind = match kind {
+            2 => Kind::Unknown,
+            3 => Kind::Control,
+            _ => Kind::Text,
+        };
+        Ok(Self {
+            text: text.ok_or_else(|| format!("piece {id} lacks UTF-8 text or a finite score"))?,
+            score,
+            kind,
+        })
     }
 }
 
@@ -99,51 +119,4 @@ fn check_table(table: &[u8]) -> Option<()> {
         }
     }
     Some(())
-}
-
-enum Field<'a> {
-    Integer(u64),
-    Float(f32),
-    Bytes(&'a [u8]),
-    Other,
-}
-
-fn find_field(mut message: &[u8], number: u64) -> Result<Option<Field<'_>>> {
-    while let Some((found, field)) = next_field(&mut message)? {
-        if found == number {
-            return Ok(Some(field));
-        }
-    }
-    Ok(None)
-}
-
-fn next_field<'a>(bytes: &mut &'a [u8]) -> Result<Option<(u64, Field<'a>)>> {
-    if bytes.is_empty() {
-        return Ok(None);
-    }
-    let key = varint(bytes)?;
-    let field = match key & 7 {
-        0 => Field::Integer(varint(bytes)?),
-        1 => bytes.split_off(..8).map(|_| Field::Other).ok_or(CUT_OFF)?,
-        2 => {
-            let length = usize::try_from(varint(bytes)?)?;
-            Field::Bytes(bytes.split_off(..length).ok_or(CUT_OFF)?)
-        }
-        5 => Field::Float(f32::from_le_bytes(bytes.split_off(..4).ok_or(CUT_OFF)?.try_into()?)),
-        _ => return Err(CUT_OFF.into()),
-    };
-    Ok(Some((key >> 3, field)))
-}
-
-/// Seven bits a byte, lowest first; the top bit says that more follow.
-fn varint(bytes: &mut &[u8]) -> Result<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first().ok_or(CUT_OFF)?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Ok(value);
-        }
-    }
-    Err(CUT_OFF.into())
 }

@@ -12,7 +12,8 @@ use super::Read;
 use super::rosetta::{self, Info};
 use super::services::{self, Annotation, Detection, FullText};
 use crate::boxes::{self, Checked, Corners, Marks, Side};
-use crate::io::json::{Text, parse, parse_rows, split_rows};
+use crate::io::json::{parse, parse_rows, split_rows};
+use crate::io::strings::Text;
 use crate::io::text::{decode, read_bytes};
 use crate::io::walk::Listed;
 use crate::{DataError, Id, Result};
@@ -63,7 +64,10 @@ impl<'de> Deserialize<'de> for Entry {
             Some(Err(format!("has the service's error in place of words: {message:?}")))
         } else if let Some(responses) = raw.responses {
             Some(match <[Entry; 1]>::try_from(responses) {
-                Ok([response]) => response.words.unwrap_or_else(no_text),
+                Ok([response]) => response.words.unwrap_or_else(no_text).and_then(|words| match size {
+                    Some(_) => words.finish(size).map(Marks::from),
+                    None => Ok(words),
+                }),
                 Err(responses) => {
                     Err(format!("has {} `responses`; save one for each image", responses.len()))
                 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::boxes::{Checked, Corners, Marks, Shape, Size, Unit};
-use crate::io::json::Text;
+use crate::io::strings::Text;
 use crate::{Id, Word};
 
 /// An element of `ocr_info`.

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::boxes::{self, Checked, Marks, Shape, Side, Size};
-use crate::io::json::Text;
+use crate::io::strings::Text;
 
 /// An element of Amazon's `TextDetections`.
 #[derive(Deserialize)]

@@ -29,6 +29,13 @@ fn with_objects(store: std::path::PathBuf) -> Result<Vec<Record>> {
 }
 
 #[test]
+fn python_2s_ordered_dict_is_read() {
+    let pairs = b"]](U\x0bquestion_idK\x01ea](U\x08image_idK\x07ea](U\x08questionU\x01?ea";
+    let pickle = [b"\x80\x02]ccollections\nOrderedDict\n", &pairs[..], b"\x85Ra."].concat();
+    assert_eq!(questions(&pickle).unwrap(), 1);
+}
+
+#[test]
 fn nothing_in_a_pickle_is_run() {
     assert_eq!(answers(b"]\x8c\x01xa").unwrap(), 1);
     assert_error(answers(b"cos\nsystem\n\x8c\x02ls\x85R"), &["imdb.npy", "`os.system`", "not plain data"]);

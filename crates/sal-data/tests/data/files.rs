@@ -111,6 +111,22 @@ fn permissions_and_links_are_as_after_a_plain_write() {
     write_atomic(scratch.path("link"), |out| out.write_all(b"new")).unwrap();
     assert!(scratch.path("link").is_symlink());
     assert_eq!((fs::read_to_string(&plain).unwrap().as_str(), mode("plain")), ("new", 0o640));
+
+    symlink("later", scratch.path("early")).unwrap();
+    write_atomic(scratch.path("early"), |out| out.write_all(b"made")).unwrap();
+    assert_eq!(fs::read_to_string(scratch.path("later")).unwrap(), "made");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_descriptor_is_added_to_even_if_it_is_a_file() {
+    use std::os::fd::AsRawFd;
+
+    let scratch = Scratch::new();
+    let log = scratch.write("log", "earlier ");
+    let open = File::options().append(true).open(&log).unwrap();
+    write_atomic(format!("/dev/fd/{}", open.as_raw_fd()), |out| out.write_all(b"new")).unwrap();
+    assert_eq!(fs::read_to_string(log).unwrap(), "earlier new");
 }
 
 #[cfg(unix)]

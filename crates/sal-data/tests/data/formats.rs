@@ -131,6 +131,27 @@ fn a_folder_of_shards_is_one_whole_split() {
     assert_error(read_questions(scratch.dir()), &["1 of 2 shards"]);
     scratch.write("train-00000-of-00002.parquet", &shard);
     assert_error(read_questions(scratch.dir()), &["train-00000", "val-00000", "not shards of one split"]);
+
+    // Both shards are read, which their shared ids show.
+    let hashed = Scratch::new();
+    hashed.write("val-00000-of-00002-4f1c9ab0.parquet", &shard);
+    hashed.write("val-00001-of-00002-b7e0d31f.parquet", &shard);
+    assert_error(read_questions(hashed.dir()), &["more than one entry"]);
+}
+
+#[test]
+fn a_size_beside_googles_responses_places_the_boxes() {
+    let scratch = Scratch::new();
+    let poly = r#""boundingPoly": {"vertices": [{}, {"x": 50}, {"x": 50, "y": 10}, {"y": 10}]}"#;
+    let words = format!(
+        r#"[{{"description": "stop\n", "locale": "en", {poly}}}, {{"description": "stop", {poly}}}]"#
+    );
+    let ocr = format!(
+        r#"[{{"image_id": 7, "image_width": 100, "image_height": 40, "responses": [{{"textAnnotations": {words}}}]}}]"#
+    );
+    let images = Images::open(&Sources { ocr: vec![scratch.write("ocr.json", ocr)], ..Sources::default() });
+    let questions = scratch.write("q.json", r#"[{"question_id": 1, "image_id": 7, "question": "?"}]"#);
+    assert_eq!(images.unwrap().records(questions).unwrap()[0].words[0].bbox, Some([0.0, 0.0, 0.5, 0.25]));
 }
 
 #[test]

@@ -80,6 +80,16 @@ fn a_survey_lists_what_records_refuses() {
         images.records(scratch.write("q.json", questions(&["extra"]))),
         &["no features for image extra"],
     );
+
+    let by_path = r#"[{"question_id": 1, "image_id": 42, "file_path": "train/007", "question": "?"}]"#;
+    let file = images.survey(scratch.write("q.json", by_path)).unwrap().files.remove(0);
+    assert!(file.is_some_and(|file| file.to_string().contains("007.")));
+
+    let lenient = Images::open(&Sources { allow_missing_ocr: true, ..sources }).unwrap();
+    assert_error(
+        lenient.records(scratch.write("q.json", questions(&["gone"]))),
+        &["no features for image gone"],
+    );
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::host::{self, Floats, Isa, Read, each, rows_per_task, vectorized};
 
 /// The function's value and slope.
 #[inline(always)]
-fn evaluate<S: Simd>(function: Function, x: Floats<S>) -> (Floats<S>, Floats<S>) {
+pub(crate) fn evaluate<S: Simd>(function: Function, x: Floats<S>) -> (Floats<S>, Floats<S>) {
     let (zero, one) = (x.all(0.0), x.all(1.0));
     // Each smooth function is x * gate(x), whose slope is gate + x * gate'.
     let (gate, rise) = match function {

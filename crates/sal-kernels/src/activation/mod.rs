@@ -6,6 +6,7 @@ mod reference;
 
 use candle_core::{Result, Tensor, bail};
 
+pub(crate) use self::cpu::evaluate;
 use crate::backend::{Backend, Kind};
 use crate::check;
 use crate::dropout::Dropout;

@@ -32,7 +32,7 @@ pub enum Inputs {
     Split {
         /// `[queries, width]`.
         queries: Tensor,
-        /// `[keys, 2 * width]`.
+        /// `[keys, 2 * width]`. For decoding, it may be a [`Backend::cache`].
         keys_values: Tensor,
     },
 }

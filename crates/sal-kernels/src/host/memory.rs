@@ -4,6 +4,9 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use candle_core::{CpuStorage, DType, Device, InplaceOp1, Layout, Result, Shape, Storage, Tensor, bail};
+use rayon::prelude::*;
+
+use super::Element;
 
 /// The f32 values in a cache line. A vector load that crosses a line costs two.
 pub(super) const LINE: usize = 16;
@@ -13,17 +16,24 @@ pub(crate) fn rows_per_task(width: usize) -> usize {
     (1usize << 15).div_ceil(width)
 }
 
+/// Asks for `count` values from `start`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch_run<T>(start: *const T, count: usize) {
+    let lines = (0..count).step_by(LINE * size_of::<f32>() / size_of::<T>());
+    lines.for_each(|place| super::prefetch(start.wrapping_add(place).cast()));
+}
+
 /// A borrowed matrix with any strides.
 #[derive(Clone, Copy)]
-pub(crate) struct Matrix<'a> {
-    pub data: &'a [f32],
+pub(crate) struct Matrix<'a, T = f32> {
+    pub data: &'a [T],
     pub rows: usize,
     pub columns: usize,
     pub row_stride: usize,
     pub column_stride: usize,
 }
 
-impl<'a> Matrix<'a> {
+impl<'a, T> Matrix<'a, T> {
     pub fn transposed(self) -> Self {
         let Self { data, rows, columns, row_stride, column_stride } = self;
         Self { data, rows: columns, columns: rows, row_stride: column_stride, column_stride: row_stride }
@@ -43,18 +53,17 @@ impl<'a> Matrix<'a> {
     /// The row need not exist.
     #[inline(always)]
     pub fn prefetch(self, row: usize) {
-        let start = self.data.as_ptr().wrapping_add(row * self.row_stride);
-        (0..self.columns).step_by(LINE).for_each(|column| super::prefetch(start.wrapping_add(column)));
+        prefetch_run(self.data.as_ptr().wrapping_add(row * self.row_stride), self.columns);
     }
 
     /// One row of a matrix whose columns are adjacent.
     #[inline(always)]
-    pub fn row(self, row: usize) -> &'a [f32] {
+    pub fn row(self, row: usize) -> &'a [T] {
         &self.data[row * self.row_stride..][..self.columns]
     }
 }
 
-/// A read lock on an f32 CPU tensor.
+/// A read lock on a CPU tensor.
 pub(crate) struct Read<'a> {
     storage: Box<dyn std::ops::Deref<Target = Storage> + 'a>,
     layout: &'a Layout,
@@ -66,7 +75,7 @@ impl<'a> Read<'a> {
         Self { storage: Box::new(storage), layout }
     }
 
-    fn data(&self) -> Result<&[f32]> {
+    fn data<T: Element>(&self) -> Result<&[T]> {
         match &**self.storage {
             Storage::Cpu(storage) => Ok(&storage.as_slice()?[self.layout.start_offset()..]),
             _ => bail!("the CPU kernels were given a tensor on another device"),
@@ -81,6 +90,10 @@ impl<'a> Read<'a> {
     }
 
     pub fn matrix(&self) -> Result<Matrix<'_>> {
+        self.matrix_of()
+    }
+
+    pub fn matrix_of<T: Element>(&self) -> Result<Matrix<'_, T>> {
         let (rows, columns) = self.layout.shape().dims2()?;
         let stride = self.layout.stride();
         Ok(Matrix { data: self.data()?, rows, columns, row_stride: stride[0], column_stride: stride[1] })
@@ -89,21 +102,29 @@ impl<'a> Read<'a> {
 
 /// Lends a contiguous f32 CPU tensor's values for writing.
 pub(crate) fn write<T>(tensor: &Tensor, body: impl FnOnce(&mut [f32]) -> Result<T>) -> Result<T> {
+    write_as(tensor, body)
+}
+
+/// [`write`] for a tensor of either dtype.
+pub(crate) fn write_as<E: Element, T>(
+    tensor: &Tensor,
+    body: impl FnOnce(&mut [E]) -> Result<T>,
+) -> Result<T> {
     struct Lend<F>(RefCell<F>);
-    impl<F: FnMut(&mut [f32]) -> Result<()>> InplaceOp1 for Lend<F> {
+    impl<F: FnMut(&mut CpuStorage, &Layout) -> Result<()>> InplaceOp1 for Lend<F> {
         fn name(&self) -> &'static str {
             "sal-write"
         }
         fn cpu_fwd(&self, storage: &mut CpuStorage, layout: &Layout) -> Result<()> {
-            match (storage, layout.contiguous_offsets()) {
-                (CpuStorage::F32(data), Some((start, end))) => self.0.borrow_mut()(&mut data[start..end]),
-                _ => bail!("the CPU kernels write only to contiguous f32 tensors"),
-            }
+            self.0.borrow_mut()(storage, layout)
         }
     }
     let (mut body, mut result) = (Some(body), None);
-    tensor.inplace_op1(&Lend(RefCell::new(|data: &mut [f32]| {
-        result = body.take().map(|body| body(data)).transpose()?;
+    tensor.inplace_op1(&Lend(RefCell::new(|storage: &mut CpuStorage, layout: &Layout| {
+        let Some((data, (start, end))) = E::values(storage).zip(layout.contiguous_offsets()) else {
+            bail!("this CPU kernel writes only to contiguous {} tensors", E::DTYPE.as_str())
+        };
+        result = body.take().map(|body| body(&mut data[start..end])).transpose()?;
         Ok(())
     })))?;
     result.ok_or_else(|| candle_core::Error::msg("candle did not run an in-place op"))
@@ -125,6 +146,16 @@ pub(crate) fn create<T>(
     Ok((whole.narrow(0, skip, count)?.reshape(shape)?, result))
 }
 
+/// A matrix of zeros. All threads fill it, since most of the work is the system's, in finding pages.
+pub(crate) fn zeros<E: Element>(rows: usize, columns: usize) -> Result<Tensor> {
+    // SAFETY: every value is written before the tensor is returned.
+    let zeros = unsafe { Tensor::empty((rows, columns), E::DTYPE, &Device::Cpu)? };
+    write_as(&zeros, |values| {
+        values.par_chunks_mut(1 << 20).for_each(|part| part.fill(E::rounded(0.0)));
+        Ok(zeros.clone())
+    })
+}
+
 fn to_line(data: &[f32]) -> usize {
     data.as_ptr().align_offset(LINE * size_of::<f32>()) % LINE
 }
@@ -143,6 +174,11 @@ impl Aligned {
         &mut self.0[skip..skip + count]
     }
 
+    /// What [`take`](Self::take) last gave, and perhaps more.
+    pub fn values(&self) -> &[f32] {
+        &self.0[to_line(&self.0)..]
+    }
+
     pub fn zeros(&mut self, count: usize) -> &mut [f32] {
         let values = self.take(count);
         values.fill(0.0);
@@ -152,25 +188,25 @@ impl Aligned {
 
 /// An output whose parts interleave, written by several tasks at once.
 #[derive(Clone, Copy)]
-pub(crate) struct Disjoint<'a> {
-    start: *mut f32,
+pub(crate) struct Disjoint<'a, T = f32> {
+    start: *mut T,
     length: usize,
-    borrow: PhantomData<&'a mut [f32]>,
+    borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: the pointer stands for a `&mut [f32]`, and users of `part` keep to separate parts.
-unsafe impl Send for Disjoint<'_> {}
+// SAFETY: the pointer stands for a `&mut [T]`, and users of `part` keep to separate parts.
+unsafe impl<T: Send> Send for Disjoint<'_, T> {}
 // SAFETY: as above.
-unsafe impl Sync for Disjoint<'_> {}
+unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 
-impl<'a> Disjoint<'a> {
-    pub fn new(data: &'a mut [f32]) -> Self {
+impl<'a, T> Disjoint<'a, T> {
+    pub fn new(data: &'a mut [T]) -> Self {
         Self { start: data.as_mut_ptr(), length: data.len(), borrow: PhantomData }
     }
 
     /// A pointer to `length` values from `start`, checked to lie inside.
     #[inline(always)]
-    pub fn pointer(self, start: usize, length: usize) -> *mut f32 {
+    pub fn pointer(self, start: usize, length: usize) -> *mut T {
         assert!(start + length <= self.length);
         self.start.wrapping_add(start)
     }
@@ -178,7 +214,7 @@ impl<'a> Disjoint<'a> {
     /// # Safety
     /// Nothing else may use these values while the slice lives.
     #[inline(always)]
-    pub unsafe fn part(self, start: usize, length: usize) -> &'a mut [f32] {
+    pub unsafe fn part(self, start: usize, length: usize) -> &'a mut [T] {
         // SAFETY: `pointer` checks the bounds, and the caller has the values to itself.
         unsafe { std::slice::from_raw_parts_mut(self.pointer(start, length), length) }
     }

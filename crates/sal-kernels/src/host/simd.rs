@@ -248,6 +248,25 @@ impl<S: Simd> At<S> {
         Floats(self.simd, self.read(row, self.simd.splat_f32s(fill)))
     }
 
+    /// [`get`](Self::get) from a long run of a file's values, which may lie at any address. It also
+    /// asks for the next page, since the processor reads ahead only within one.
+    #[inline(always)]
+    pub fn stored(self, row: &[[u8; 4]]) -> Floats<S> {
+        super::prefetch(row.as_ptr().wrapping_add(self.start + 1024).cast());
+        Floats(self.simd, self.read(row, self.simd.splat_f32s(0.0)))
+    }
+
+    /// [`get`](Self::get) from values of another type.
+    #[inline(always)]
+    pub fn converted<T: Copy>(self, row: &[T], convert: impl Fn(T) -> f32) -> Floats<S> {
+        let mut vector = self.simd.splat_f32s(0.0);
+        let lanes: &mut [f32] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut vector));
+        for (lane, &value) in lanes.iter_mut().zip(&row[self.start..self.start + self.count]) {
+            *lane = convert(value);
+        }
+        Floats(self.simd, vector)
+    }
+
     #[inline(always)]
     pub fn bits(self, row: &[u32]) -> Bits<S> {
         Bits(self.read(row, self.simd.splat_u32s(0)))

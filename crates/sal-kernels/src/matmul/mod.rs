@@ -17,12 +17,8 @@ pub fn product(backend: &Backend, left: &Tensor, right: &Tensor) -> Result<Tenso
     product_as(backend, left, right, left.dtype())
 }
 
-/// [`product`] with an f32 result, whatever the operands' dtype.
-pub fn precise_product(backend: &Backend, left: &Tensor, right: &Tensor) -> Result<Tensor> {
-    product_as(backend, left, right, DType::F32)
-}
-
-fn product_as(backend: &Backend, left: &Tensor, right: &Tensor, dtype: DType) -> Result<Tensor> {
+/// [`product`] with a result in `dtype`: that of the operands, or f32.
+pub(crate) fn product_as(backend: &Backend, left: &Tensor, right: &Tensor, dtype: DType) -> Result<Tensor> {
     let shape = shape(left, right)?;
     match &backend.kind {
         Kind::Cpu(isa) => Ok(host::create(&shape[..], |out| cpu::run(*isa, left, right, out, false))?.0),

@@ -35,7 +35,7 @@ impl Indices {
     pub fn gather(&self, backend: &Backend, table: &Tensor) -> Result<Tensor> {
         self.check(table)?;
         match &backend.kind {
-            Kind::Cpu(_) => cpu::gather(&self.0, table),
+            Kind::Cpu(isa) => cpu::gather(*isa, &self.0, table),
             Kind::Cuda(gpu) => cuda::gather(gpu, &self.0, table),
             Kind::Reference => table.detach().contiguous()?.index_select(&self.tensor(table)?, 0),
         }
@@ -57,7 +57,7 @@ impl Indices {
     pub fn add(&self, backend: &Backend, table: &Tensor, rows: &Tensor) -> Result<()> {
         self.check_write(table, rows)?;
         match &backend.kind {
-            Kind::Cpu(_) => cpu::scatter(&self.0, table, rows, |to, value| *to += value),
+            Kind::Cpu(_) => cpu::add(&self.0, table, rows),
             Kind::Cuda(gpu) => cuda::add(gpu, &self.0, table, rows),
             Kind::Reference => table.scatter_add_set(&self.spread(rows)?, &rows.contiguous()?, 0),
         }
@@ -67,7 +67,7 @@ impl Indices {
     pub fn set(&self, backend: &Backend, table: &Tensor, rows: &Tensor) -> Result<()> {
         self.check_write(table, rows)?;
         match &backend.kind {
-            Kind::Cpu(_) => cpu::scatter(&self.0, table, rows, |to, value| *to = value),
+            Kind::Cpu(isa) => cpu::set(*isa, &self.0, table, rows),
             Kind::Cuda(gpu) => cuda::set(gpu, &self.0, table, rows),
             Kind::Reference => table.scatter_set(&self.spread(rows)?, &rows.contiguous()?, 0),
         }
@@ -84,12 +84,16 @@ impl Indices {
 
     fn check(&self, table: &Tensor) -> Result<usize> {
         let (rows, width) = check::matrix("a table", table)?;
+        self.check_within(rows).map(|()| width)
+    }
+
+    pub(crate) fn check_within(&self, rows: usize) -> Result<()> {
         match self.0.iter().max() {
             None => bail!("no rows were asked of a table"),
             Some(&index) if index as usize >= rows => {
                 bail!("index {index} is outside a table of {rows} rows")
             }
-            Some(_) => Ok(width),
+            Some(_) => Ok(()),
         }
     }
 

@@ -2,9 +2,10 @@
 
 use candle_core::Result;
 
-use super::{Checker, Draw, Named};
+use super::{Checker, Draw, Named, quantized};
 use crate::Backend;
 use crate::attention::{Attention, Bias, Buckets, Codes, Inputs, Layout, Span};
+use crate::rows::Indices;
 
 #[derive(Clone, Copy, Debug)]
 enum Table {
@@ -107,7 +108,22 @@ pub(super) fn cases(checker: &mut Checker) -> Result<()> {
             case(name, layout.clone(), fused, settings)?;
         }
     }
-    Ok(())
+    [20, 64].into_iter().try_for_each(|head_width| cached(checker, head_width))
+}
+
+/// Keys and values that go through a cache, in the smallest dtype that the backend keeps one in.
+fn cached(checker: &mut Checker, head_width: usize) -> Result<()> {
+    let layout = Layout::new(vec![Span::new(0..1, 3..4), Span::new(1..20, 9..50)], 50, false)?;
+    checker.case(&format!("a cache with heads of {head_width}"), |backend, draw| {
+        let (backend, width) = (&quantized(backend), 3 * head_width);
+        let keys_values = backend.cache(50, 2 * width)?;
+        let places: Indices = (0..50).rev().collect();
+        places.set(backend, &keys_values, &draw.operand(&[50, 2 * width], 1.0)?)?;
+        let (read, queries) = (places.gather(backend, &keys_values)?, draw.operand(&[20, width], 0.125)?);
+        let output =
+            Attention::new(layout.clone(), 3).forward(backend, &Inputs::Split { queries, keys_values })?;
+        Ok(vec![("the cache's rows", read), ("values", output.values), ("log sums", output.log_sums)])
+    })
 }
 
 fn codes(draw: &mut Draw, table: Table, count: usize) -> Codes {

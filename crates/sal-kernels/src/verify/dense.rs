@@ -1,6 +1,6 @@
 //! Cases for every op but attention.
 
-use candle_core::{Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 
 use super::Checker;
 use crate::activation::{Activation, Function};
@@ -30,7 +30,7 @@ pub(super) fn matmul(checker: &mut Checker) -> Result<()> {
                     crate::matmul::accumulate(backend, &sum, &left, &right)?;
                     Ok(vec![
                         ("product", crate::matmul::product(backend, &left, &right)?),
-                        ("f32 product", crate::matmul::precise_product(backend, &left, &right)?),
+                        ("f32 product", crate::matmul::product_as(backend, &left, &right, DType::F32)?),
                         ("sum", sum),
                     ])
                 },

@@ -4,11 +4,12 @@
 mod attention;
 mod conv;
 mod dense;
+mod linear;
 
 use candle_core::{DType, Device, Result, Tensor, bail};
 
 use crate::dropout::{Dropout, Places};
-use crate::{Backend, Key};
+use crate::{Backend, Key, Quantize};
 
 /// The largest error of `got`, relative to the largest value of `want`. Any NaN or infinity gives
 /// NaN or infinity, which is below no tolerance.
@@ -82,8 +83,9 @@ pub fn tolerance(backend: &Backend) -> f64 {
 /// Checks every op, one as each item is asked for.
 pub fn all(backend: &Backend) -> impl Iterator<Item = Result<Report>> {
     type Cases = fn(&mut Checker) -> Result<()>;
-    let ops: [(&str, Cases); 11] = [
+    let ops: [(&str, Cases); 12] = [
         ("matmul", dense::matmul),
+        ("linear", linear::cases),
         ("norm", dense::norm),
         ("dropout", dense::dropout),
         ("activation", dense::activation),
@@ -99,6 +101,11 @@ pub fn all(backend: &Backend) -> impl Iterator<Item = Result<Report>> {
         let mut checker = Checker { backend, report: Report::new(op, tolerance(backend)), cancelled: 1.0 };
         cases(&mut checker).map(|()| checker.report)
     })
+}
+
+/// The backend with int8, if it has that.
+fn quantized(backend: &Backend) -> Backend {
+    backend.clone().for_inference(Some(Quantize::Int8)).unwrap_or_else(|_| backend.clone())
 }
 
 struct Checker<'a> {

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use regex::Regex;
 
-use crate::normalize::is_python_space;
+use crate::normalize::{is_python_space, pattern};
 
 /// A period after one of these ends no sentence. "fig", "eq", "al" and "e.g" are not among them.
 const ABBREVIATIONS: &str = "\
@@ -132,8 +132,4 @@ fn words(mut line: &str) -> impl Iterator<Item = &str> {
 fn run(text: &str) -> Option<usize> {
     static RUN: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:--+|\.\.+|\.(?:\s\.){2,})"));
     text.starts_with(['-', '.']).then(|| RUN.find(text)).flatten().map(|found| found.end())
-}
-
-pub(super) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the crate's own patterns are valid")
 }

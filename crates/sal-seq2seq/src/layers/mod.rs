@@ -2,7 +2,6 @@
 //! each has a forward pass that returns what its backward pass needs.
 
 mod blocks;
-mod linear;
 mod norm;
 mod positions;
 mod scope;
@@ -10,9 +9,9 @@ mod stack;
 mod sublayer;
 
 pub use blocks::Blocks;
-pub use linear::Linear;
 pub use norm::Norm;
 pub use positions::{Positions, Sinusoids};
+pub use sal_kernels::linear::Linear;
 pub(crate) use scope::{Scope, Sites};
 pub(crate) use stack::{Keep, StackGrads, StackTape};
 pub use stack::{RelativeBias, Stack};

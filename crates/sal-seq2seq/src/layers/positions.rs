@@ -63,11 +63,12 @@ impl Positions {
 
     /// `[tokens, width]`. No position, now or in a replay, may reach `bound`.
     pub(crate) fn embed(&self, params: &Params, rows: &Indices, bound: usize) -> Result<Tensor> {
-        let table = match self {
-            Self::Learned { table, .. } | Self::Stored(table) => params.get(table)?,
-            Self::Sinusoids(waves) => waves.table(bound, params.backend().device())?,
-        };
-        rows.gather(params.backend(), &table)
+        match self {
+            Self::Learned { table, .. } | Self::Stored(table) => params.rows(table, rows),
+            Self::Sinusoids(waves) => {
+                rows.gather(params.backend(), &waves.table(bound, params.backend().device())?)
+            }
+        }
     }
 
     pub(crate) fn backward(

@@ -48,7 +48,7 @@ pub struct RelativeBias {
 /// What a forward pass keeps of each sub-layer for the backward pass.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Keep {
-    /// Its tensors are freed at once, and the tape is of no use.
+    /// For inference: there is no dropout, and the tape is of no use.
     Nothing,
     Inputs,
     All,
@@ -163,8 +163,8 @@ impl Stack {
 
         let mut sublayers = Vec::new();
         for (index, sublayer) in self.sublayers.iter().enumerate() {
-            let (y, saved) = sublayer.forward(params, &scope, index, x, keep == Keep::All)?;
-            sublayers.extend((keep != Keep::Nothing).then_some(saved));
+            let (y, saved) = sublayer.forward(params, &scope, index, x, keep)?;
+            sublayers.extend(saved);
             x = y;
         }
         let last = x.narrow(0, 0, scope.tokens())?;

@@ -8,7 +8,7 @@ use sal_kernels::attention::{Attention, Inputs, Output};
 use sal_kernels::dropout::{self, Dropout};
 use sal_kernels::{Grads, Params, Slot};
 
-use super::{Linear, Norm, Scope, StackGrads};
+use super::{Keep, Linear, Norm, Scope, StackGrads};
 
 /// `x + dropout(output(core(input(x))))`, with a norm before `input` or around it all.
 #[derive(Clone, Debug)]
@@ -87,20 +87,21 @@ impl SubLayer {
         })
     }
 
-    /// Runs the layers around `core`, which gets the input layer's output. Returns the result, and
-    /// the input of a norm that comes last.
-    pub(crate) fn around(
+    /// The forward pass with no dropout, keeping nothing. `attend` is an attention sub-layer's core.
+    pub(crate) fn infer(
         &self,
         params: &Params,
         x: &Tensor,
         tokens: usize,
-        dropout: Option<&Dropout>,
-        core: impl FnOnce(Tensor) -> Result<Tensor>,
-    ) -> Result<(Tensor, Option<Tensor>)> {
-        let projected = self.input.forward(params, &self.operand(params, x, tokens)?)?;
-        let sum =
-            dropout::add(params.backend(), x, &self.output.forward(params, &core(projected)?)?, dropout)?;
-        Ok(if self.norm_last { (self.norm.precise(params, &sum)?, Some(sum)) } else { (sum, None) })
+        attend: impl FnOnce(Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let operand = self.operand(params, x, tokens)?;
+        let inner = match self.core {
+            Core::FeedForward(activation) => self.input.activated(params, &operand, activation)?,
+            _ => attend(self.input.forward(params, &operand)?)?,
+        };
+        let sum = self.output.added_to(params, &inner, x)?;
+        if self.norm_last { self.norm.precise(params, &sum) } else { Ok(sum) }
     }
 
     /// `index` is the sub-layer's place in its stack.
@@ -110,26 +111,34 @@ impl SubLayer {
         scope: &Scope,
         index: usize,
         x: Tensor,
-        keep_core: bool,
-    ) -> Result<(Tensor, Saved)> {
-        let (dropout, mut kept) = (scope.dropout(index, "residual", |rates| rates.residual)?, None);
-        let (y, sum) = self.around(params, &x, scope.tokens(), dropout.as_ref(), |projected| {
-            let (inner, core) = self.core.forward(params, scope, index, projected)?;
-            kept = keep_core.then_some(core);
-            Ok(inner)
-        })?;
-        Ok((y, Saved { x, index, core: kept, dropout, sum }))
+        keep: Keep,
+    ) -> Result<(Tensor, Option<Saved>)> {
+        let core = |projected| self.core.forward(params, scope, index, projected);
+        if keep == Keep::Nothing {
+            return Ok((self.infer(params, &x, scope.tokens(), |projected| Ok(core(projected)?.0))?, None));
+        }
+        let dropout = scope.dropout(index, "residual", |rates| rates.residual)?;
+        let (inner, core) = core(self.input.forward(params, &self.operand(params, &x, scope.tokens())?)?)?;
+        let core = (keep == Keep::All).then_some(core);
+        let sum =
+            dropout::add(params.backend(), &x, &self.output.forward(params, &inner)?, dropout.as_ref())?;
+        let (y, sum) =
+            if self.norm_last { (self.norm.precise(params, &sum)?, Some(sum)) } else { (sum, None) };
+        Ok((y, Some(Saved { x, index, core, dropout, sum })))
+    }
+
+    /// Its linear layers.
+    pub(crate) fn linears(&self) -> impl Iterator<Item = &Linear> {
+        let cross = if let Core::CrossAttention(layer) = &self.core { Some(layer) } else { None };
+        [&self.input, &self.output].into_iter().chain(cross)
     }
 
     /// All its weights.
     pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
-        let extra = match &self.core {
-            Core::BlockAttention { global_norm, .. } => Some((&global_norm.weight, &global_norm.bias)),
-            Core::CrossAttention(layer) => Some((&layer.weight, &layer.bias)),
-            Core::SelfAttention | Core::FeedForward(_) => None,
-        };
-        let layers = [&self.input, &self.output].map(|layer| (&layer.weight, &layer.bias));
-        let all = [(&self.norm.weight, &self.norm.bias)].into_iter().chain(layers).chain(extra);
+        let global =
+            if let Core::BlockAttention { global_norm, .. } = &self.core { Some(global_norm) } else { None };
+        let norms = [&self.norm].into_iter().chain(global).map(|norm| (&norm.weight, &norm.bias));
+        let all = norms.chain(self.linears().map(|layer| (&layer.weight, &layer.bias)));
         all.flat_map(|(weight, bias)| [weight].into_iter().chain(bias))
     }
 

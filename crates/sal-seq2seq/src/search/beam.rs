@@ -1,70 +1,16 @@
 //! Beam search. With several groups it is diverse beam search (Vijayakumar et al. 2016).
 
-use candle_core::Result;
 use sal_kernels::top_k::Choice;
 
-use super::{EarlyStopping, Output, Search};
-use crate::{Decoding, Model, Source};
+use super::running::{Beam, Group};
+use super::{EarlyStopping, Search};
 
-#[derive(Clone)]
-struct Beam {
-    /// From the start token.
-    history: Vec<u32>,
-    score: f32,
-    /// The decoder's row: its parent's until the next step, and then its own.
-    row: usize,
-}
-
-/// One group of one input. It is done when it has no running beams.
-#[derive(Clone)]
-struct Group {
-    running: Vec<Beam>,
-    /// Best first, with scores divided by the length penalty.
-    finished: Vec<(f32, Output)>,
-}
-
-pub(super) fn run(search: &Search, model: &Model, source: &Source) -> Result<Vec<Vec<Output>>> {
-    let special = model.architecture().tokens;
-    let size = search.num_beams / search.num_beam_groups;
-    let mut decoding = Decoding::new(model, source, search.max_new_tokens, search.num_beams)?;
-    let first = |row| Group {
-        running: vec![Beam { history: vec![special.start], score: 0.0, row }],
-        finished: Vec::new(),
-    };
-    let mut inputs: Vec<Vec<Group>> =
-        (0..source.lengths.len()).map(|row| vec![first(row); search.num_beam_groups]).collect();
-
-    for step in 0..search.max_new_tokens {
-        let mut beams: Vec<&mut Beam> =
-            inputs.iter_mut().flatten().flat_map(|group| &mut group.running).collect();
-        if beams.is_empty() {
-            break;
-        }
-        let parents: Vec<usize> =
-            beams.iter_mut().enumerate().map(|(row, beam)| std::mem::replace(&mut beam.row, row)).collect();
-        decoding.select(&parents)?;
-        let histories: Vec<&[u32]> = beams.iter().map(|beam| &beam.history[..]).collect();
-        let logits = decoding.step(&histories.iter().map(|history| history[step]).collect::<Vec<_>>())?;
-        // One choice of a row may be the end token, and earlier groups may have penalised some.
-        let choices = search.choices(model, &logits, &histories, search.num_beams + 1)?;
-
-        for groups in &mut inputs {
-            let mut taken = Vec::new();
-            for group in groups.iter_mut().filter(|group| !group.running.is_empty()) {
-                group.advance(search, size, special.end, &choices, &mut taken);
-            }
-        }
+/// Extends one input's beams by a token. `choices` has every row's.
+pub(super) fn advance(search: &Search, groups: &mut [Group], end: u32, choices: &[Vec<Choice>]) {
+    let (size, mut taken) = (search.num_beams / search.num_beam_groups, Vec::new());
+    for group in groups.iter_mut().filter(|group| !group.running.is_empty()) {
+        group.advance(search, size, end, choices, &mut taken);
     }
-
-    let best = |groups: Vec<Group>| {
-        let mut finished: Vec<(f32, Output)> = groups.into_iter().flat_map(|group| group.finished).collect();
-        finished.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let mut outputs: Vec<Output> = finished.into_iter().map(|(_, output)| output).collect();
-        // Only bans that leave no token at all can make too few.
-        outputs.resize(search.num_return_sequences, Vec::new());
-        outputs
-    };
-    Ok(inputs.into_iter().map(best).collect())
 }
 
 impl Group {

@@ -169,7 +169,7 @@ impl Search {
     }
 
     /// The most rows that one input has while decoding.
-    pub fn rows_per_input(&self) -> usize {
+    pub(super) fn rows_per_input(&self) -> usize {
         self.num_beams.max(self.num_return_sequences)
     }
 }

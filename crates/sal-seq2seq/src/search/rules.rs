@@ -7,29 +7,34 @@ use super::Search;
 use crate::Model;
 
 impl Search {
-    /// For each row, at least its `count` likeliest tokens that are allowed, best first. A row's
-    /// history is its tokens so far, from the start token, and all are equally long.
+    /// For each row, as many of its likeliest allowed tokens as the search needs, best first. A row's
+    /// history is its tokens so far, from the start token.
     pub(super) fn choices(
         &self,
         model: &Model,
         logits: &Tensor,
         histories: &[&[u32]],
-        count: usize,
     ) -> Result<Vec<Vec<Choice>>> {
-        let length = histories.first().map_or(0, |history| history.len());
-        if let Some(token) = self.forced(length) {
-            return Ok(vec![vec![Choice { token, log_prob: 0.0 }]; histories.len()]);
-        }
-        let early_end = (length < self.min_length).then_some(model.architecture().tokens.end);
-        let banned: Vec<Vec<u32>> =
-            histories.iter().map(|history| self.repeats(history).chain(early_end).collect()).collect();
-        let mut rows = top_k(
-            model.backend(),
-            logits,
-            count.saturating_add(banned.iter().map(Vec::len).max().unwrap_or(0)),
-        )?;
-        for (choices, banned) in rows.iter_mut().zip(banned) {
+        let count = match (self.num_beams, self.do_sample, self.top_k) {
+            (1, false, _) => 1,
+            (1, true, 0) => model.vocabulary(),
+            (1, true, top_k) => top_k,
+            // One choice of a row may be the end token, and earlier groups may have penalised some.
+            (beams, ..) => beams + 1,
+        };
+        let end = model.architecture().tokens.end;
+        let ban = |history: &&[u32]| {
+            self.repeats(history).chain((history.len() < self.min_length).then_some(end)).collect()
+        };
+        let banned: Vec<Vec<u32>> = histories.iter().map(ban).collect();
+        let spare = banned.iter().map(Vec::len).max().unwrap_or(0);
+        let mut rows = top_k(model.backend(), logits, count.saturating_add(spare))?;
+        for ((choices, banned), history) in rows.iter_mut().zip(banned).zip(histories) {
             choices.retain(|choice| !banned.contains(&choice.token));
+            choices.truncate(count);
+            if let Some(token) = self.forced(history.len()) {
+                *choices = vec![Choice { token, log_prob: 0.0 }];
+            }
         }
         Ok(rows)
     }

@@ -1,60 +1,35 @@
 //! Greedy search and sampling: each output has one row, which leaves the batch when it ends.
 
-use candle_core::Result;
 use rand::Rng;
 use sal_kernels::Key;
 use sal_kernels::top_k::Choice;
 
-use super::{Output, Search};
-use crate::{Decoding, Model, Source};
+use super::Search;
+use super::running::Group;
 
-pub(super) fn run(
+/// Extends each of one input's outputs by a token. `choices` has every row's.
+pub(super) fn advance(
     search: &Search,
-    model: &Model,
-    source: &Source,
-    examples: &[u64],
-) -> Result<Vec<Vec<Output>>> {
-    let (special, each) = (model.architecture().tokens, search.num_return_sequences);
-    let mut decoding = Decoding::new(model, source, search.max_new_tokens, each)?;
-    let mut histories = vec![vec![special.start]; examples.len() * each];
-    let mut live: Vec<usize> = (0..histories.len()).collect();
-    let mut parents: Vec<usize> = live.iter().map(|output| output / each).collect();
-    let count = match (search.do_sample, search.top_k) {
-        (false, _) => 1,
-        (true, 0) => model.vocabulary(),
-        (true, top_k) => top_k,
-    };
-    for step in 0..search.max_new_tokens {
-        decoding.select(&parents)?;
-        let current: Vec<&[u32]> = live.iter().map(|&output| &histories[output][..]).collect();
-        let logits = decoding.step(&current.iter().map(|history| history[step]).collect::<Vec<_>>())?;
-        let choices = search.choices(model, &logits, &current, count)?;
-
-        let mut going = Vec::new();
-        for (row, (&output, choices)) in live.iter().zip(choices).enumerate() {
-            let key = Key::new(search.seed)
-                .fold(examples[output / each])
-                .fold((output % each) as u64)
-                .fold(step as u64);
-            let choice = if search.do_sample {
-                draw(search, &choices[..count.min(choices.len())], key)
-            } else {
-                choices.first()
-            };
-            if let Some(choice) = choice.filter(|choice| choice.token != special.end) {
-                histories[output].push(choice.token);
-                going.push((row, output));
-            }
-        }
-        (parents, live) = going.into_iter().unzip();
-        if live.is_empty() {
-            break;
+    outputs: &mut [Group],
+    end: u32,
+    choices: &[Vec<Choice>],
+    example: u64,
+) {
+    for (output, number) in outputs.iter_mut().zip(0..) {
+        let Some(mut beam) = output.running.pop() else { continue };
+        let (choices, step) = (&choices[beam.row], beam.history.len() as u64 - 1);
+        let choice = match search.do_sample {
+            true => draw(search, choices, Key::new(search.seed).fold(example).fold(number).fold(step)),
+            false => choices.first(),
+        };
+        let token = choice.map(|choice| choice.token).filter(|&token| token != end);
+        beam.history.extend(token);
+        if token.is_some() && beam.history.len() <= search.max_new_tokens {
+            output.running.push(beam);
+        } else {
+            output.finished.push((0.0, beam.history.split_off(1)));
         }
     }
-    Ok(histories
-        .chunks(each)
-        .map(|outputs| outputs.iter().map(|history| history[1..].to_vec()).collect())
-        .collect())
 }
 
 /// Draws from choices that are in order, best first, after temperature and `top_p`.

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::{failed, names_in, tensorboard};
 use crate::{Event, Result, TrainError};
 
-const LOG: &str = "log.jsonl";
+/// The name of a run's log in its folder.
+pub const LOG_FILE: &str = "log.jsonl";
 
 #[derive(Serialize, Deserialize)]
 struct Line {
@@ -37,14 +38,17 @@ fn now() -> f64 {
 
 /// The steps and validations that the run in `dir` has logged. It may still be running.
 pub fn read_log(dir: &Path) -> Result<Vec<Event>> {
-    let path = dir.join(LOG);
-    let text = sal_data::read_text(&path)?;
+    let path = dir.join(LOG_FILE);
+    let bytes = fs::read(&path).map_err(failed("read", &path))?;
+    // A power cut may leave zeros after the last checkpoint's lines.
+    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    let lines = text.split_inclusive(|&byte| byte == b'\n').zip(1..);
     let mut events = Vec::new();
-    for (line, number) in text.split_inclusive('\n').zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
-        match serde_json::from_str(line) {
+    for (line, number) in lines.filter(|(line, _)| !line.trim_ascii().is_empty()) {
+        match serde_json::from_slice(line) {
             Ok(event) => events.push(event),
             // It is being written, or a kill cut it short.
-            Err(error) if error.is_eof() && !line.ends_with('\n') => {}
+            Err(error) if error.is_eof() && !line.ends_with(b"\n") => {}
             Err(source) => return Err(TrainError::Log { path, line: number, source }),
         }
     }
@@ -61,7 +65,7 @@ impl Log {
     /// Cuts the log back to the end of `step`, whose validation is `validation`, and writes the
     /// events again from it. So no step is there twice.
     pub fn open(dir: &Path, step: u64, validation: Option<Event>) -> Result<Self> {
-        let path = dir.join(LOG);
+        let path = dir.join(LOG_FILE);
         let earlier = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             read => read.map_err(failed("read", &path))?,

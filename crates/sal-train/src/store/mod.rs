@@ -11,7 +11,7 @@ use std::path::Path;
 
 pub(crate) use checkpoint::State;
 pub(crate) use folder::RunFolder;
-pub use log::read_log;
+pub use log::{LOG_FILE, read_log};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 

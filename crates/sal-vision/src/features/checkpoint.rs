@@ -99,7 +99,7 @@ impl<'a> Checkpoint<'a> {
     pub fn finish(self) -> Result<String> {
         // Another thread may use the weights, and candle's default CUDA stream is the thread's own.
         self.backend.device().synchronize()?;
-        Ok(self.hash.finalize()[..6].iter().map(|byte| format!("{byte:02x}")).collect())
+        Ok(crate::extractor::fingerprint(self.hash))
     }
 }
 

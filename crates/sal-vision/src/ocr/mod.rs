@@ -11,6 +11,8 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use image::{RgbImage, imageops};
 use rayon::prelude::*;
 use sal_data::ModelFiles;
@@ -179,7 +181,10 @@ impl Reader {
         let (width, pieces) = (crop.width(), (strip.length() / PIECE).ceil() as u32);
         let (mut symbols, share) = (Vec::new(), width.div_ceil(pieces));
         for left in (0..width).step_by(share as usize) {
-            let piece = imageops::crop_imm(&crop, left, 0, share, crop.height()).to_image();
+            let piece = match pieces {
+                1 => Cow::Borrowed(&crop),
+                _ => Cow::Owned(imageops::crop_imm(&crop, left, 0, share, crop.height()).to_image()),
+            };
             let along = |fraction| (f64::from(left) + fraction * f64::from(piece.width())) / f64::from(width);
             symbols.extend(self.recognize(&piece, padded.min(PIECE), along)?);
         }

@@ -1,11 +1,9 @@
 //! Finds PP-OCR's three networks and its characters, and holds each network to the shapes of its role.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::PathBuf;
 
 use candle_core::{DType, Device, Tensor};
-use sal_data::{DataError, ModelFiles, read_text};
+use sal_data::{ModelFiles, read_at_most, read_text};
 use sal_kernels::Backend;
 use sal_kernels::top_k::{Choice, top_k};
 use sha2::{Digest, Sha256};
@@ -65,14 +63,13 @@ struct Stage {
 impl Stage {
     /// With `rank`, the network gives the logits of its last softmax, which has that many axes.
     fn load(path: PathBuf, (role, _): Role, rank: Option<i64>, digest: &mut Sha256) -> Result<Self> {
-        let mut bytes = Vec::new();
-        let read = File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        let size = read.map_err(|source| DataError::Read { path: path.clone(), source })?;
-        let network = if size as u64 > MAX_BYTES {
-            Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20).into())
-        } else {
-            digest.update(&bytes);
-            Network::parse(bytes).and_then(|network| rank.into_iter().try_fold(network, Network::into_logits))
+        let network = match read_at_most(&path, MAX_BYTES)? {
+            None => Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20).into()),
+            Some(bytes) => {
+                digest.update(&bytes);
+                Network::parse(bytes)
+                    .and_then(|network| rank.into_iter().try_fold(network, Network::into_logits))
+            }
         };
         match network {
             Ok(network) => Ok(Self { path, role, network }),
@@ -137,7 +134,7 @@ impl Networks {
         let classes: Vec<String> =
             [""].into_iter().chain(characters).chain([" "]).map(str::to_owned).collect();
         digest.update(classes.join("\n"));
-        let fingerprint = digest.finalize()[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        let fingerprint = crate::extractor::fingerprint(digest);
 
         let networks = Self { detector, classifier, recognizer, classes, fingerprint };
         networks.map(blank(STRIDE, STRIDE)?)?;

@@ -2,31 +2,32 @@
 
 use std::ops::Range;
 
-use candle_core::Result;
+use candle_core::{DType, Result};
+use half::bf16;
 use pulp::Simd;
 use rayon::prelude::*;
 
 use super::rows::BiasRows;
-use super::{Block, KEYS, Problem, QUERIES, SCRATCH, Scratch, Task, by_biases, decode};
+use super::{Block, KEYS, Problem, QUERIES, SCRATCH, Scratch, Task, by_biases, check_adjacent, decode};
 use crate::attention::{Attention, Inputs, Output};
 use crate::host::{self, Bits, Disjoint, Floats, Isa, Read, each, vectorized};
 
 pub(in crate::attention) fn forward(isa: Isa, op: &Attention, inputs: &Inputs) -> Result<Output> {
     let (queries, keys_values) = (inputs.queries()?, inputs.keys_values()?);
-    let (rows, width) = queries.dims2()?;
+    let ((rows, width), dtype) = (queries.dims2()?, keys_values.dtype());
+    check_adjacent([&queries, &keys_values].map(|x| x.stride()[1]))?;
     let (queries, keys_values) = (Read::new(&queries), Read::new(&keys_values));
-    let problem = Problem::new(isa, op, queries.matrix()?, keys_values.matrix()?)?;
     let (values, (log_sums, ())) = host::create((rows, width), |values| {
         host::create((op.heads, rows), |log_sums| {
-            let (values, log_sums) = (Disjoint::new(values), Disjoint::new(log_sums));
-            if decode::suits(op) {
-                op.layout.spans().par_iter().for_each(|span| {
-                    SCRATCH.with_borrow_mut(|scratch| {
-                        vectorized!(isa, |simd| decode::task(simd, &problem, span, scratch, values, log_sums))
-                    });
-                });
-                return Ok(());
+            let (queries, out @ [values, log_sums]) =
+                (queries.matrix()?, [values, log_sums].map(Disjoint::new));
+            if dtype == DType::BF16 {
+                return decode::run::<bf16>(isa, op, queries, keys_values.matrix_of()?, out);
             }
+            if decode::suits(op) {
+                return decode::run(isa, op, queries, keys_values.matrix()?, out);
+            }
+            let problem = Problem::new(isa, op, queries, keys_values.matrix()?)?;
             (0..problem.tasks()).into_par_iter().with_max_len(1).for_each(|index| {
                 SCRATCH.with_borrow_mut(|scratch| task(&problem, index, scratch, values, log_sums));
             });

@@ -47,6 +47,13 @@ struct Scratch {
 
 thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 
+fn check_adjacent(column_strides: [usize; 2]) -> Result<()> {
+    if column_strides != [1, 1] {
+        bail!("attention's inputs must have adjacent columns");
+    }
+    Ok(())
+}
+
 /// What all tasks of one call read.
 struct Problem<'a> {
     isa: Isa,
@@ -61,9 +68,7 @@ struct Problem<'a> {
 
 impl<'a> Problem<'a> {
     fn new(isa: Isa, op: &'a Attention, queries: Matrix<'a>, keys_values: Matrix<'a>) -> Result<Self> {
-        if queries.column_stride != 1 || keys_values.column_stride != 1 {
-            bail!("attention's inputs must have adjacent columns");
-        }
+        check_adjacent([queries.column_stride, keys_values.column_stride])?;
         let head_width = queries.columns / op.heads;
         let tables = op.biases.iter().map(Table::new).collect::<Result<_>>()?;
         Ok(Self {

@@ -1,14 +1,15 @@
-//! Reading and writing weight files.
+//! Reading and writing a model's weights.
+
+mod file;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use candle_core::pickle::PthTensors;
-use candle_core::safetensors::MmapedSafetensors;
-use candle_core::{Context, DType, Device, Tensor};
+use candle_core::{DType, Tensor};
 use sal_data::{ModelFiles, write_atomic};
 use sal_kernels::{Backend, write_tensors};
 
+use self::file::{File, Stored};
 use crate::{Architecture, Error, Model, Result};
 
 /// A model's weight files.
@@ -17,37 +18,6 @@ pub struct WeightFiles {
     files: Vec<File>,
     /// Each tensor's file and shape.
     index: BTreeMap<String, (usize, Vec<usize>)>,
-}
-
-enum File {
-    Safetensors(MmapedSafetensors),
-    /// `pytorch_model.bin`. Its pickle is read as data, and nothing in it is run.
-    PyTorch(PthTensors),
-}
-
-impl File {
-    fn open(path: &Path) -> candle_core::Result<Self> {
-        if path.extension().is_some_and(|extension| extension == "bin") {
-            let advice = || format!("{} is not in the zip format of PyTorch 1.6 and later", path.display());
-            return PthTensors::new(path, None).with_context(advice).map(Self::PyTorch);
-        }
-        // SAFETY: a mapping is unsound only if the file is changed in place while it is read. Saving
-        // replaces a file by renaming, which leaves a mapping whole.
-        unsafe { MmapedSafetensors::new(path) }.map(Self::Safetensors)
-    }
-
-    fn shapes(&self) -> Vec<(String, Vec<usize>)> {
-        match self {
-            Self::Safetensors(file) => {
-                file.tensors().into_iter().map(|(name, view)| (name, view.shape().into())).collect()
-            }
-            Self::PyTorch(file) => file
-                .tensor_infos()
-                .iter()
-                .map(|(name, info)| (name.clone(), info.layout.dims().into()))
-                .collect(),
-        }
-    }
 }
 
 impl WeightFiles {
@@ -83,26 +53,30 @@ impl WeightFiles {
         if !self.contains(name) || name == other {
             return Ok(false);
         }
-        // Tables that are trained apart differ nearly everywhere, so a thousand rows tell.
-        let sample = |name| -> Result<Vec<f32>> {
-            let table = self.get(name)?;
-            Ok(table.narrow(0, 0, table.dim(0)?.min(1000))?.flatten_all()?.to_dtype(DType::F32)?.to_vec1()?)
+        let compare = || {
+            Ok(match (self.read(name)?, self.read(other)?) {
+                (Stored::Mapped(one, first), Stored::Mapped(two, second)) if first.dtype == second.dtype => {
+                    *one != *two
+                }
+                (one, two) => {
+                    let values = |stored: Stored| {
+                        stored.into_tensor()?.flatten_all()?.to_dtype(DType::F32)?.to_vec1::<f32>()
+                    };
+                    values(one)? != values(two)?
+                }
+            })
         };
-        Ok(sample(name)? != sample(other)?)
+        compare().map_err(|source| self.failed(source))
     }
 
     /// One tensor, on the CPU.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        self.read(name).map_err(|source| self.failed(source))
+        self.read(name).and_then(Stored::into_tensor).map_err(|source| self.failed(source))
     }
 
-    fn read(&self, name: &str) -> candle_core::Result<Tensor> {
-        let tensor = match self.index.get(name).map(|(file, _)| &self.files[*file]) {
-            Some(File::Safetensors(file)) => Some(file.load(name, &Device::Cpu)?),
-            Some(File::PyTorch(file)) => file.get(name)?,
-            None => None,
-        };
-        tensor.ok_or_else(|| candle_core::Error::CannotFindTensor { path: name.into() })
+    fn read(&self, name: &str) -> candle_core::Result<Stored<'_>> {
+        let stored = self.index.get(name).map_or(Ok(None), |(file, _)| self.files[*file].read(name))?;
+        stored.ok_or_else(|| candle_core::Error::CannotFindTensor { path: name.into() })
     }
 
     /// Fills an architecture. `stored_as` gives the name in the files of each weight in its plan.
@@ -123,7 +97,7 @@ impl WeightFiles {
             };
             return Err(Error::Config { model: self.model.clone(), problem });
         }
-        Model::new(architecture, backend, |name| self.read(&stored_as(name)))
+        Model::new(architecture, backend, |name| self.read(&stored_as(name))?.into_values())
             .map_err(|source| self.failed(source))
     }
 
