@@ -53,7 +53,7 @@ def questions(data: Path, split: str) -> list[str]:
 def paragraphs(data: Path, split: str) -> list[str]:
     """Up to 100 words of each figure's first paragraph."""
     figures = json.loads((data / f"scicap/{split}.json").read_text())["annotations"]
-    return [" ".join(["summarize:", *figure["paragraph"][0].split()[:100]]) for figure in figures[:128]]
+    return [" ".join(["summarize:", *figure["paragraph"][0].split()[:100]]) for figure in figures[:64]]
 
 
 def rows(data: Path, split: str) -> list[Row]:
@@ -92,10 +92,10 @@ def converted(model: str, cache: Path) -> Path:
     return folder
 
 
-def ctranslate2_settings(row: Row, kind: str) -> list[str]:
+def ctranslate2_settings(row: Row, kind: str, args: argparse.Namespace) -> list[str]:
     """A batch for each thread is far faster than threads within a batch, if there are enough lines."""
     alone = len(row.lines) == 1
-    shapes = ["1:4096"] if alone else [f"{row.threads}:{batch}" for batch in (1024, 4096, 8192)]
+    shapes = ["1:4096"] if alone else [f"{row.threads}:{batch}" for batch in args.batches]
     return [f"ctranslate2:{kind}:{shape}" for shape in shapes]
 
 
@@ -119,7 +119,8 @@ def measure(row: Row, args: argparse.Namespace, folder: Path) -> str:
     ours, shares = {}, {}
     for kind, flags in KINDS.items():
         command = [str(args.sal), *work, "--input", str(path), "--serve", str(folder), *flags]
-        ours[kind] = Worker.start("sal", command, os.environ | {"RAYON_NUM_THREADS": str(row.threads)}, warm_ups=1)
+        ours[kind] = Worker.start("sal", command, os.environ | {"RAYON_NUM_THREADS": str(row.threads)}, warm_ups=0)
+        ours[kind].run()
         want = want or json.loads(texts.read_text())
         shares[f"sal {kind}"] = alike(want, json.loads(texts.read_text()))
 
@@ -136,19 +137,20 @@ def measure(row: Row, args: argparse.Namespace, folder: Path) -> str:
         best, *others = sorted(peers, key=lambda peer: min(peer.seconds))
         for peer in others:
             peer.stop()
-        best.seconds.clear()
         return best
 
     # A near tie can go either way. CTranslate2's beams also end by a rule of their own.
     theirs = {
-        "float32": fastest("f32", ctranslate2_settings(row, "float32"), 0.95 if row.beams == 1 else 0),
-        "int8": fastest("int8", ctranslate2_settings(row, "int8"), 0),
+        "float32": fastest("f32", ctranslate2_settings(row, "float32", args), 0.95 if row.beams == 1 else 0),
+        "int8": fastest("int8", ctranslate2_settings(row, "int8", args), 0),
     }
     if row.with_transformers and not args.no_transformers:
         theirs["transformers"] = fastest("transformers", [f"transformers:{4096 // row.beams}"], 0.95)
     workers = [*ours.values(), *theirs.values()]
-    for _ in range(args.rounds):
+    for turn in range(args.rounds):
         for worker in workers:
+            if turn == 0:
+                worker.seconds.clear()
             worker.run(at_least=0.3)
     for worker in workers:
         worker.stop()
@@ -183,14 +185,14 @@ def measure_start(row: Row, args: argparse.Namespace, folder: Path) -> str:
     search = f"--num-beams 1 --no-repeat-ngram-size 0 --max-new-tokens {row.tokens}"
     generate = [str(args.sal), *f"generate --device cpu --model {row.model} {search}".split(), "--input", str(path)]
     for kind, flags in KINDS.items():
-        settings = ctranslate2_settings(row, kind)
+        settings = ctranslate2_settings(row, kind, args)
         commands = [([*generate, *flags], dict(os.environ))]
         commands += [(peer_command(setting, row, path, args), peer_environment()) for setting in settings]
         # BART's config makes sal's last token the end token, so only the first words are compared.
         starts = {tuple(first_line(*command)[1].split()[:2]) for command in commands}
         if kind == "float32" and len(starts) > 1:
             sys.exit(f"{row.name}: the answers differ: {starts}")
-        turns = [[first_line(*command)[0] for command in commands] for _ in range(3 * args.rounds)]
+        turns = [[first_line(*command)[0] for command in commands] for _ in range(15)]
         mine, *others = map(median, zip(*turns))
         cells.append(f"{mine:.3g} s, {min(others):.3g} s: **{min(others) / mine:.2f}x**")
     return f"| {row.name} | {' | '.join(cells)} | | |"
@@ -202,7 +204,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", default="val", help="val, or train while tuning")
     parser.add_argument("--cache", type=Path, default=HERE.parent / "target/ctranslate2", help="for converted models")
-    parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
+    parser.add_argument("--rounds", type=int, default=3, help="turns after the first runs; with 0, those are used")
+    parser.add_argument("--batches", type=int, nargs="+", default=[1024, 4096, 8192], help="CTranslate2's, in tokens")
     parser.add_argument("--settle", type=float, default=1.5, help="the least seconds that each setting is tried for")
     parser.add_argument("--only", default="", help="a pattern for the rows to run")
     parser.add_argument("--no-transformers", action="store_true", help="leave out the slowest peer")

@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -147,7 +148,9 @@ def main() -> None:
     sal, data, ocr_model = (path.resolve() for path in (args.sal, args.data, args.ocr_model))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        prepare(data, ocr_model)
+        # A command's peak counts what this process held when it started the command.
+        with ProcessPoolExecutor(1) as apart:
+            apart.submit(prepare, data, ocr_model).result()
         # Enough training that outputs end where real ones would.
         run(sal, f"vqa train {T5} --train 5000.json --val 20.json --ocr ocr.json --out vqa --steps 20 --batch-size 8")
         run(sal, f"caption train {T5} --train figures-100.json --val figures-1.json --out captioner --steps 3")

@@ -46,8 +46,9 @@ impl Captioner {
         adjust: impl FnOnce(Settings) -> std::result::Result<Settings, E>,
     ) -> std::result::Result<Self, E> {
         let open = || -> Result<_> {
+            let stored = folder::settings(files, TASK)?;
             let (model, tokenizer) = rayon::join(|| load_backbone(files, backend), || Tokenizer::load(files));
-            let (model, stored) = (model?, folder::settings(files, TASK)?);
+            let model = model?;
             Ok((stored.map_or_else(|| Settings::for_backbone(model.architecture()), Ok)?, model, tokenizer?))
         };
         let (settings, model, tokenizer) = open()?;

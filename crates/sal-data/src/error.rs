@@ -71,7 +71,9 @@ pub enum DataError {
     MissingModelFile { model: String, file: String },
     #[error("model {model:?}: the file name {file:?} leads outside the model's folder")]
     OutsideModel { model: String, file: String },
-    #[error("model {model:?}: {file} is not in the cache, and HF_HUB_OFFLINE is set")]
+    #[error(
+        "model {model:?}: {file} is not in the cache, and the hub is out of reach or HF_HUB_OFFLINE is set"
+    )]
     NotCached { model: String, file: String },
     #[error("model {model:?}: cannot download {file} from the Hugging Face Hub")]
     Download { model: String, file: String, source: Cause },

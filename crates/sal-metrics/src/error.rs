@@ -24,7 +24,7 @@ pub enum MetricsError {
         /// The question's place in the set, from 0.
         index: usize,
     },
-    /// The name is not that of a [`Benchmark`].
+    /// The name is not that of a [`Benchmark`](crate::Benchmark).
     #[error("unknown benchmark {0:?}: expected textvqa or stvqa")]
     UnknownBenchmark(String),
     /// There are no pairs of texts.

@@ -2,7 +2,7 @@
 
 use sal_data::{ModelFiles, read_json};
 use sal_kernels::Backend;
-use sal_seq2seq::{Error, Model, Result, WeightFiles};
+use sal_seq2seq::{Configs, Error, Model, Result, WeightFiles};
 use serde_json::{Map, Value, json};
 
 use crate::architecture::{EMBEDDING, HEAD};
@@ -14,7 +14,7 @@ pub const MODEL_TYPES: [&str; 3] = ["pegasus_x", "pegasus", "bart"];
 /// Loads the config and weights of a hub model or a folder.
 pub fn load(files: &ModelFiles, backend: &Backend) -> Result<Model> {
     let mut config = read_config(files)?;
-    let weights = WeightFiles::open(files)?;
+    let (configs, weights) = (Configs::read(files)?, WeightFiles::open(files)?);
     // A checkpoint saved without its head has no `model.` before its names.
     let stored = |name: &str| {
         name.strip_prefix("model.").filter(|short| weights.contains(short)).unwrap_or(name).to_owned()
@@ -26,7 +26,7 @@ pub fn load(files: &ModelFiles, backend: &Backend) -> Result<Model> {
     config.tie_word_embeddings = config.tie_word_embeddings && !weights.differs(HEAD, embedding)?;
 
     let architecture =
-        config.architecture_of(files.name(), &|name| weights.contains(&stored(name)))?.with_files(files)?;
+        config.architecture_of(files.name(), &|name| weights.contains(&stored(name)))?.with_configs(configs);
     weights.load(
         architecture,
         backend,

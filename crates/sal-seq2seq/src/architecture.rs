@@ -35,15 +35,28 @@ pub struct Architecture {
 
 impl Architecture {
     /// Keeps a checkpoint's own config files, to save them again as they are.
-    pub fn with_files(self, files: &ModelFiles) -> Result<Self> {
-        let generation = files.optional("generation_config.json")?.map(read_json).transpose()?;
-        Ok(Self { config: read_json(files.file("config.json")?)?, generation, ..self })
+    pub fn with_configs(self, Configs { config, generation }: Configs) -> Self {
+        Self { config, generation, ..self }
     }
 
     pub(crate) fn uses(&self) -> Uses {
         let layers = self.encoder.sublayers.iter().chain(&self.decoder.sublayers).flat_map(SubLayer::linears);
         let linear = layers.map(|layer| &layer.weight).chain([&self.head]).cloned().collect();
         Uses { linear, rows: vec![self.embedding.clone()] }
+    }
+}
+
+/// A checkpoint's `config.json` and `generation_config.json`.
+pub struct Configs {
+    config: serde_json::Value,
+    generation: Option<serde_json::Value>,
+}
+
+impl Configs {
+    /// Call it before opening the weights: offline, a model whose weights are cached counts as whole.
+    pub fn read(files: &ModelFiles) -> Result<Self> {
+        let generation = files.optional("generation_config.json")?.map(read_json).transpose()?;
+        Ok(Self { config: read_json(files.file("config.json")?)?, generation })
     }
 }
 

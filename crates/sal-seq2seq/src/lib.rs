@@ -12,7 +12,7 @@ pub mod search;
 mod text;
 mod weights;
 
-pub use architecture::{Architecture, DropoutRates, SpecialTokens, check_ranges, model_type};
+pub use architecture::{Architecture, Configs, DropoutRates, SpecialTokens, check_ranges, model_type};
 pub use batch::{MAX_SEQUENCE_TOKENS, Noise, Source, Target, Tokens};
 pub use decoding::{Decoding, Room};
 pub use error::{Error, Result};

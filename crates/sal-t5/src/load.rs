@@ -2,7 +2,7 @@
 
 use sal_data::{ModelFiles, read_json};
 use sal_kernels::Backend;
-use sal_seq2seq::{Error, Model, Result, WeightFiles, model_type};
+use sal_seq2seq::{Configs, Error, Model, Result, WeightFiles, model_type};
 
 use crate::T5Config;
 use crate::architecture::{EMBEDDING, HEAD};
@@ -17,7 +17,7 @@ pub fn load(files: &ModelFiles, backend: &Backend) -> Result<Model> {
         return Err(Error::Config { model: files.name().into(), problem });
     }
     let mut config: T5Config = read_json(files.file("config.json")?)?;
-    let weights = WeightFiles::open(files)?;
+    let (configs, weights) = (Configs::read(files)?, WeightFiles::open(files)?);
 
     // A tied table is stored once, under any one of its names.
     let names = [EMBEDDING, "encoder.embed_tokens.weight", "decoder.embed_tokens.weight", HEAD];
@@ -27,6 +27,6 @@ pub fn load(files: &ModelFiles, backend: &Backend) -> Result<Model> {
     config.scale_decoder_outputs.get_or_insert(config.tie_word_embeddings);
     config.tie_word_embeddings = config.tie_word_embeddings && !weights.differs(HEAD, embedding)?;
 
-    let architecture = config.architecture_of(files.name())?.with_files(files)?;
+    let architecture = config.architecture_of(files.name())?.with_configs(configs);
     weights.load(architecture, backend, |name| if name == EMBEDDING { embedding } else { name }.to_owned())
 }

@@ -60,3 +60,24 @@ fn bad_input_is_named() {
     desk.fails("generate --model @t5 --input short.txt --top-k 5", &["--do-sample"]);
     desk.fails("generate --model @t5 --input short.txt --set colour=red", &["colour"]);
 }
+
+#[test]
+#[cfg(feature = "hub")]
+fn a_cached_model_works_with_the_hub_out_of_reach() {
+    let (desk, commit) = (Desk::new(), "0123456789abcdef0123456789abcdef01234567");
+    let snapshot = format!("cache/models--a--b/snapshots/{commit}");
+    for folder in [&snapshot, "cache/models--a--b/refs"] {
+        std::fs::create_dir_all(desk.path(folder)).unwrap();
+    }
+    desk.write("cache/models--a--b/refs/main", commit);
+    for name in ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"] {
+        std::fs::copy(fixture("t5").join(name), desk.path(&snapshot).join(name)).unwrap();
+    }
+    desk.write("lines.txt", "cat\n");
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").and_then(|port| port.local_addr()).unwrap();
+    let mut command = desk.command("generate --model a/b --input lines.txt");
+    command.env_remove("HF_HUB_OFFLINE").env("HF_HUB_CACHE", "cache").env("NO_PROXY", "127.0.0.1");
+    let output = command.env("HF_ENDPOINT", format!("http://{closed}")).output().unwrap();
+    let want = desk.succeeds(&format!("generate --model {snapshot} --input lines.txt"));
+    assert_eq!(String::from_utf8_lossy(&output.stdout), want, "{output:?}");
+}

@@ -5,11 +5,12 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use hf_hub::{HFClient, HFClientSync, HFError, HFResult};
 
-use super::Lookup;
+use super::{Lookup, WEIGHTS};
 use crate::{DataError, Result};
 
 /// The file that is fetched first, to learn whether a model exists and which commit it is at.
@@ -20,7 +21,8 @@ const FIRST_FILE: &str = "config.json";
 pub(super) struct Repo {
     id: String,
     cache: PathBuf,
-    offline: bool,
+    /// Set by `HF_HUB_OFFLINE`, or once the hub is found to be out of reach.
+    offline: Arc<AtomicBool>,
     client: Arc<OnceLock<HFClientSync>>,
 }
 
@@ -39,7 +41,7 @@ impl Repo {
     }
 
     fn new(id: &str, cache: PathBuf, offline: bool) -> Self {
-        Self { id: id.to_owned(), cache, offline, client: Arc::default() }
+        Self { id: id.to_owned(), cache, offline: Arc::new(offline.into()), client: Arc::default() }
     }
 
     /// The cached commit of the main branch or, if there is none, the hub's.
@@ -47,7 +49,7 @@ impl Repo {
         let unknown = |reason| DataError::UnknownModel { name: self.id.clone(), reason };
         let commit = match self.cached_commit() {
             Some(commit) => commit,
-            None if self.offline => {
+            None if self.offline.load(Ordering::Relaxed) => {
                 return Err(unknown("it is neither a folder nor in the cache, and HF_HUB_OFFLINE is set"));
             }
             None => {
@@ -101,15 +103,15 @@ impl Repo {
 
 impl Snapshot {
     pub(super) fn find(&self, file: &str) -> Result<Lookup> {
-        let entry = |kind| self.repo.folder().join(kind).join(&self.commit).join(file);
-        let (cached, absence_marker) = (entry("snapshots"), entry(".no_exist"));
+        let folder = |kind| self.repo.folder().join(kind).join(&self.commit);
+        let (cached, absence_marker) = (folder("snapshots").join(file), folder(".no_exist").join(file));
         if cached.exists() {
             return Ok(Lookup::Found(cached));
         }
         if absence_marker.exists() {
             return Ok(Lookup::Absent);
         }
-        if self.repo.offline {
+        if self.repo.offline.load(Ordering::Relaxed) {
             return Ok(Lookup::NotCached);
         }
         match self.repo.download(&self.commit, file) {
@@ -121,6 +123,14 @@ impl Snapshot {
                     let _ = fs::create_dir_all(folder).and_then(|()| fs::write(&absence_marker, ""));
                 }
                 Ok(Lookup::Absent)
+            }
+            // Weights are fetched after the small files that go with them, so such a model is whole.
+            Err(HFError::Request { source, .. })
+                if source.is_connect()
+                    && WEIGHTS.iter().any(|name| folder("snapshots").join(name).exists()) =>
+            {
+                self.repo.offline.store(true, Ordering::Relaxed);
+                Ok(Lookup::NotCached)
             }
             Err(error) => Err(self.repo.download_failed(file, error)),
         }

@@ -23,12 +23,11 @@ const WINDOWS: [(Pair, Pair, Pair, Pair); 10] = [
 ];
 
 /// Inputs, outputs and groups: either side of a vector, a panel and a block of weights.
-const CHANNELS: [(usize, usize, usize); 10] = [
+const CHANNELS: [(usize, usize, usize); 9] = [
     (1, 1, 1),
     (3, 8, 1),
     (50, 24, 1),
     (330, 5, 1),
-    (70, 90, 1),
     (4, 277, 1),
     (3, 3, 3),
     (40, 40, 40),

@@ -9,7 +9,7 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::{Job, RUN, SCRATCH, Scratch, Windows, load, vectors};
-use crate::host::{Floats, Matrix, TILE_ROWS, multiply, prefetch_run, rows_per_task, vectorized};
+use crate::host::{Floats, Matrix, TILE_ROWS, multiply, rows_per_task, vectorized};
 
 /// The most pixels that share one pass over the weights.
 const PIXELS: usize = 16 * TILE_ROWS;
@@ -85,14 +85,6 @@ fn block(job: &Job, parts: &[Part], scratch: &mut Scratch, first: usize, column:
 fn finish<S: Simd>(simd: S, job: &Job, sums: &[f32], channels: Range<usize>, out: &mut [f32], start: usize) {
     let (columns, bias) = (channels.len(), &job.packed.bias[channels.start..]);
     for (run, sums) in sums.chunks_exact(RUN * columns).enumerate() {
-        // Where a block is only a part of each pixel, the processor does not foresee the next run.
-        for pixel in 0..if columns == COLUMNS { RUN } else { 0 } {
-            let place = ((run + 1) * RUN + pixel) * job.packed.outputs + channels.start;
-            prefetch_run(out.as_ptr().wrapping_add(place), columns);
-            if let Some(residual) = job.residual {
-                prefetch_run(residual.as_ptr().wrapping_add(start + place), columns);
-            }
-        }
         for column in vectors::<S>(columns) {
             let mut values = [Floats::load(simd, &bias[column..]); RUN];
             for (pixel, value) in values.iter_mut().enumerate() {

@@ -10,19 +10,19 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::{Job, SCRATCH, Scratch, load, vectors};
-use crate::host::{Floats, Matrix, TILE_ROWS, multiply, prefetch_run, vectorized};
+use crate::host::{Floats, Matrix, TILE_ROWS, multiply, vectorized};
 
 /// The sides of a patch of output and of input.
 const OUT: usize = 4;
 const IN: usize = 6;
-/// The patches that are multiplied together: few while the transformed weights fit the L2 cache, so
-/// that the patches fit the L1, and many where the weights come from further away.
-const PATCHES: [usize; 2] = [2 * TILE_ROWS, 6 * TILE_ROWS];
-const PAIRS_IN_L2: usize = 64 * 64;
+/// The patches that are multiplied together.
+const PATCHES: usize = 2 * TILE_ROWS;
+/// The columns of the next patches that are fetched during each product.
+const SHARE: usize = PATCHES * OUT / IN;
 /// With fewer inputs the transforms cost what they save, and with more pairs of channels the transformed
-/// weights leave the L3 cache.
+/// weights leave the L2 cache.
 const LEAST_INPUTS: usize = 16;
-const MOST_PAIRS: usize = 256 * 256;
+const MOST_PAIRS: usize = 64 * 64;
 
 /// What padding reads.
 static ZEROS: [f32; MOST_PAIRS + 16] = [0.0; MOST_PAIRS + 16];
@@ -90,19 +90,16 @@ impl Band<'_> {
         // Scratch is `[patches, terms, channels]`. A spare vector staggers the patches over the cache's sets.
         let padded = inputs.next_multiple_of(isa.lanes());
         let [terms_stride, sums_stride] = [padded, columns].map(|width| IN * IN * width + isa.lanes());
-        let together = PATCHES[usize::from(inputs * job.packed.outputs > PAIRS_IN_L2)];
-        // The columns of the next patches that are fetched during each product.
-        let share = together * OUT / IN;
-        let terms = scratch.strip.take(together * terms_stride);
-        let sums = scratch.sums.take(together * sums_stride);
+        let terms = scratch.strip.take(PATCHES * terms_stride);
+        let sums = scratch.sums.take(PATCHES * sums_stride);
         let across = job.windows.output.1.div_ceil(OUT);
-        for first in (0..across).step_by(together) {
-            let patches = first..across.min(first + together);
+        for first in (0..across).step_by(PATCHES) {
+            let patches = first..across.min(first + PATCHES);
             vectorized!(isa, |simd| for (patch, to) in patches.clone().zip(terms.chunks_mut(terms_stride)) {
                 self.read(simd, patch * OUT, to, padded);
             });
             for term in 0..IN * IN {
-                self.prefetch(term / IN, patches.end * OUT + term % IN * share, share);
+                self.prefetch(term / IN, patches.end * OUT + term % IN * SHARE);
                 let (data, rows) = (&terms[term * padded..], patches.len());
                 let left = Matrix { data, rows, columns: inputs, row_stride: terms_stride, column_stride: 1 };
                 let right = job.weights(term * inputs, 0, columns);
@@ -116,10 +113,12 @@ impl Band<'_> {
 
     /// Asks for some pixels of the band's input. Transforms read six rows at once, a vector here and a vector
     /// there, which the processor does not foresee.
-    fn prefetch(&self, y: usize, column: usize, count: usize) {
+    fn prefetch(&self, y: usize, column: usize) {
         let windows = &self.job.windows;
         let row = (self.image * windows.input.0 + self.top + y).saturating_sub(windows.padding.0);
-        prefetch_run(self.job.x.as_ptr().wrapping_add(windows.place(row, column)), count * windows.channels);
+        let data = self.job.x.get(windows.place(row, column)..).unwrap_or_default();
+        Matrix { data, rows: 1, columns: SHARE * windows.channels, row_stride: 0, column_stride: 1 }
+            .prefetch(0);
     }
 
     /// Transforms the input of the patch whose output starts at column `left`.
