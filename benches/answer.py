@@ -139,9 +139,9 @@ def measure(row: Row, args: argparse.Namespace, folder: Path) -> str:
             peer.stop()
         return best
 
-    # A near tie can go either way. CTranslate2's beams also end by a rule of their own.
+    # A near tie can go either way. In int8 each side rounds in its own way, so the share is only reported.
     theirs = {
-        "float32": fastest("f32", ctranslate2_settings(row, "float32", args), 0.95 if row.beams == 1 else 0),
+        "float32": fastest("f32", ctranslate2_settings(row, "float32", args), 0.95),
         "int8": fastest("int8", ctranslate2_settings(row, "int8", args), 0),
     }
     if row.with_transformers and not args.no_transformers:

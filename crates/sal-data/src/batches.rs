@@ -27,3 +27,14 @@ pub fn fill_batches(
     }
     batches
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_keep_to_the_budget() {
+        let batches = fill_batches(&[0, 1, 2, 3, 4], &[4, 6, 30, 5, 6], 10, usize::MAX);
+        assert_eq!(batches, [vec![0, 1], vec![2], vec![3], vec![4]]);
+    }
+}

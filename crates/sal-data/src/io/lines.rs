@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::{Decoder, DecoderResult};
 
+use super::text::read_bytes;
 use crate::{DataError, Result};
 
 /// The longest line that is read: 1 MiB.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 
-/// All the [`Lines`] of a file.
+/// All the [`Lines`] of a file of at most [`MAX_FILE_BYTES`](crate::MAX_FILE_BYTES).
 pub fn read_lines(path: impl AsRef<Path>) -> Result<Vec<String>> {
-    Lines::open(path)?.collect()
+    let path = path.as_ref();
+    Lines::new(path, &read_bytes(path)?[..]).collect()
 }
 
 /// The lines of a file or pipe of any size, in the encodings that [`read_text`](crate::read_text) takes.

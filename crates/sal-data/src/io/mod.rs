@@ -14,4 +14,4 @@ pub(crate) use atomic::is_draft;
 pub use atomic::{check_writable, write_atomic};
 pub use json::read_json;
 pub use lines::{Lines, MAX_LINE_BYTES, read_lines};
-pub use text::{MAX_FILE_BYTES, read_at_most, read_text};
+pub use text::{MAX_FILE_BYTES, read_appended_text, read_at_most, read_text};

@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::Encoding;
+
 use crate::{DataError, Result};
 
 /// The largest text or JSON file that is read: 4 GiB.
@@ -17,6 +19,16 @@ pub const MAX_FILE_BYTES: u64 = 4 << 30;
 pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
     let path = path.as_ref();
     Ok(decode(path, &read_bytes(path)?)?.into_owned())
+}
+
+/// [`read_text`] for a file that is appended to. It ends at the first NUL, since a power cut may leave zeros in
+/// place of what was not yet synced.
+pub fn read_appended_text(path: impl AsRef<Path>) -> Result<String> {
+    let path = path.as_ref();
+    let bytes = read_bytes(path)?;
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.split('\0').next().unwrap_or_default();
+    check(path, text, encoding, malformed).map(|()| text.into())
 }
 
 /// The first bytes of a file, by which its format is known. A pipe has none, as they could not be put back.
@@ -50,10 +62,14 @@ pub fn read_at_most(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
 
 pub(crate) fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
+    check(path, &text, encoding, malformed).map(|()| text)
+}
+
+fn check(path: &Path, text: &str, encoding: &'static Encoding, malformed: bool) -> Result<()> {
     // Text has no NULs, but UTF-16 without its mark is full of them and can pass for UTF-8.
     match if malformed { text.find(char::REPLACEMENT_CHARACTER) } else { memchr::memchr(0, text.as_bytes()) }
     {
-        None => Ok(text),
+        None => Ok(()),
         Some(at) => {
             let line = 1 + text[..at].matches('\n').count();
             Err(DataError::Encoding { path: path.into(), line, encoding: encoding.name() })

@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 
-use sal_data::{MAX_FILE_BYTES, check_writable, read_json, read_lines, read_text, write_atomic};
+use sal_data::{
+    MAX_FILE_BYTES, check_writable, read_appended_text, read_json, read_lines, read_text, write_atomic,
+};
 
 use crate::{Scratch, assert_error};
 
@@ -43,6 +45,22 @@ fn unreadable_and_oversized_files_are_named() {
     assert_error(read_text(scratch.dir()), &["cannot read"]);
     File::create(scratch.path("sparse.txt")).unwrap().set_len(MAX_FILE_BYTES + 1).unwrap();
     assert_error(read_text(scratch.path("sparse.txt")), &["sparse.txt", "4 GiB"]);
+    assert_error(read_lines(scratch.path("sparse.txt")), &["sparse.txt", "4 GiB"]);
+    assert_error(read_appended_text(scratch.path("sparse.txt")), &["sparse.txt", "4 GiB"]);
+}
+
+#[test]
+fn appended_text_ends_where_a_power_cut_left_zeros() {
+    let scratch = Scratch::new();
+    let text = "\u{feff}a\r\né\n";
+    let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [text.as_bytes(), &wide] {
+        for tail in [&b""[..], b"\0\0\0", b"\0\0\xff\n"] {
+            let path = scratch.write("log", [saved, tail].concat());
+            assert_eq!(read_appended_text(path).unwrap(), "a\r\né\n");
+        }
+    }
+    assert_error(read_appended_text(scratch.write("log", b"a\ncaf\xe9\n\0")), &["log", "line 2"]);
 }
 
 #[test]

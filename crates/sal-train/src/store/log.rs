@@ -39,16 +39,13 @@ fn now() -> f64 {
 /// The steps and validations that the run in `dir` has logged. It may still be running.
 pub fn read_log(dir: &Path) -> Result<Vec<Event>> {
     let path = dir.join(LOG_FILE);
-    let bytes = fs::read(&path).map_err(failed("read", &path))?;
-    // A power cut may leave zeros after the last checkpoint's lines.
-    let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
-    let lines = text.split_inclusive(|&byte| byte == b'\n').zip(1..);
+    let text = sal_data::read_appended_text(&path)?;
     let mut events = Vec::new();
-    for (line, number) in lines.filter(|(line, _)| !line.trim_ascii().is_empty()) {
-        match serde_json::from_slice(line) {
+    for (line, number) in text.split_inclusive('\n').zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+        match serde_json::from_str(line) {
             Ok(event) => events.push(event),
             // It is being written, or a kill cut it short.
-            Err(error) if error.is_eof() && !line.ends_with(b"\n") => {}
+            Err(error) if error.is_eof() && !line.ends_with('\n') => {}
             Err(source) => return Err(TrainError::Log { path, line: number, source }),
         }
     }
