@@ -33,8 +33,8 @@ pub use figures::{Figure, read_figures, require_captions, write_figures};
 pub use id::Id;
 pub use images::{Extracted, Extraction, Extractors, ImageFolder, Images, Sources, Survey};
 pub use io::{
-    Lines, MAX_FILE_BYTES, MAX_LINE_BYTES, check_writable, read_appended_text, read_at_most, read_json,
-    read_lines, read_text, write_atomic,
+    Lines, MAX_FILE_BYTES, MAX_LINE_BYTES, check_writable, may_be_json, read_appended_text, read_at_most,
+    read_json, read_lines, read_text, write_atomic,
 };
 pub use model::ModelFiles;
 pub use plots::generated_figures;

@@ -1,8 +1,6 @@
 //! `sal report`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -10,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use candle_core::DType;
 use sal_cli::SourceOptions;
 use sal_data::{
-    Id, Images, ModelFiles, join_captions, join_predictions, read_figures, read_json, write_atomic,
+    Id, Images, ModelFiles, join_captions, join_predictions, may_be_json, read_figures, read_json,
+    write_atomic,
 };
 use sal_metrics::Benchmark;
 use sal_report::{Bias, DEFAULT_EXAMPLES, Predictions, Report, Results, Run, Scene, Step, Validation};
@@ -124,13 +123,6 @@ impl Command {
 /// Either file can tell, so that a fault in the other is reported by the right reader.
 fn are_captions(predictions: &Path, annotations: &Path) -> bool {
     type Object = BTreeMap<String, IgnoredAny>;
-    // A pipe can be read only once, and a Parquet file may hold gigabytes of images.
-    let may_be_json = |path: &Path| {
-        let mut start = [0; 4];
-        path.is_file()
-            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && ![b"PAR1", b"\x93NUM"].contains(&&start)
-    };
     let has_caption = |rows: Vec<Object>| rows.iter().any(|row| row.contains_key("caption"));
     let has_annotations = |file: Object| file.contains_key("annotations");
     may_be_json(predictions) && read_json(predictions).is_ok_and(has_caption)

@@ -10,6 +10,14 @@ use super::{json, parquet};
 use crate::python::{self, Document, Value};
 use crate::{DataError, Result};
 
+/// Whether `path` is worth trying as JSON before its real reader runs. A pipe is not, as it can be read only once;
+/// nor is a NumPy file, a pickle, or a Parquet file, which may hold gigabytes of images.
+pub fn may_be_json(path: &Path) -> bool {
+    peek(path).is_ok_and(|start| {
+        !(start.is_empty() || start.starts_with(parquet::MAGIC) || Document::recognises(&start))
+    })
+}
+
 /// Reads JSON, JSON Lines, an MMF imdb, a Parquet file or a folder with one split's Parquet shards.
 ///
 /// Of a Parquet file, only `columns` are read.

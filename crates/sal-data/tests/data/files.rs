@@ -3,7 +3,8 @@ use std::fs::{self, File};
 use std::io;
 
 use sal_data::{
-    MAX_FILE_BYTES, check_writable, read_appended_text, read_json, read_lines, read_text, write_atomic,
+    MAX_FILE_BYTES, check_writable, may_be_json, read_appended_text, read_json, read_lines, read_text,
+    write_atomic,
 };
 
 use crate::{Scratch, assert_error};
@@ -61,6 +62,16 @@ fn appended_text_ends_where_a_power_cut_left_zeros() {
         }
     }
     assert_error(read_appended_text(scratch.write("log", b"a\ncaf\xe9\n\0")), &["log", "line 2"]);
+}
+
+#[test]
+fn only_a_file_of_no_other_known_format_may_be_json() {
+    let scratch = Scratch::new();
+    assert!(may_be_json(&scratch.write("a", "\u{feff}[]")));
+    for start in [&b"PAR1"[..], b"\x93NUMPY", b"\x80\x04"] {
+        assert!(!may_be_json(&scratch.write("a", start)), "{start:?}");
+    }
+    assert!(!may_be_json(scratch.dir()) && !may_be_json(&scratch.path("absent")));
 }
 
 #[test]

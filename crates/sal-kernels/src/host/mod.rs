@@ -11,6 +11,6 @@ pub(crate) use memory::{
     Aligned, Disjoint, Matrix, Read, create, prefetch_run, rows_per_task, write, write_as, zeros,
 };
 pub use simd::Isa;
-pub(crate) use simd::{At, Bits, Floats, each, enter, vectorized};
+pub(crate) use simd::{At, Bits, Floats, each, enter, largest, vectorized};
 pub(crate) use tile::{Right, TILE_ROWS, multiply, multiply_raw, prefetch};
 pub(crate) use transpose::transpose;

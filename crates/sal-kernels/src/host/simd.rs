@@ -235,6 +235,19 @@ pub(crate) fn each<S: Simd>(simd: S, length: usize, mut visit: impl FnMut(At<S>)
     }
 }
 
+/// The largest of a row's values and `floor`.
+#[inline(always)]
+pub(crate) fn largest<S: Simd>(simd: S, row: &[f32], floor: f32) -> f32 {
+    let mut top = Floats::splat(simd, floor);
+    each(
+        simd,
+        row.len(),
+        #[inline(always)]
+        |at| top = top.max(at.get_or(row, floor)),
+    );
+    top.largest()
+}
+
 impl<S: Simd> At<S> {
     /// Lanes past the end of the row hold zero.
     #[inline(always)]

@@ -5,7 +5,7 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::{Loss, Targets};
-use crate::host::{self, Floats, Isa, Read, each, rows_per_task, vectorized};
+use crate::host::{self, Floats, Isa, Read, each, largest, rows_per_task, vectorized};
 
 /// log(1 + e^x).
 #[inline(always)]
@@ -21,14 +21,7 @@ fn softplus<S: Simd>(x: Floats<S>) -> Floats<S> {
 /// The log of the sum of a row's exponentials, as the largest logit and the rest.
 #[inline(always)]
 fn log_sum<S: Simd>(simd: S, logits: &[f32]) -> (f32, f32) {
-    let (mut top, mut sum) = (Floats::splat(simd, f32::NEG_INFINITY), Floats::splat(simd, 0.0));
-    each(
-        simd,
-        logits.len(),
-        #[inline(always)]
-        |at| top = top.max(at.get_or(logits, f32::NEG_INFINITY)),
-    );
-    let top = top.largest();
+    let (top, mut sum) = (largest(simd, logits, f32::NEG_INFINITY), Floats::splat(simd, 0.0));
     each(
         simd,
         logits.len(),

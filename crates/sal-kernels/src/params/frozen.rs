@@ -32,8 +32,7 @@ impl Frozen {
         quantize: Option<Quantize>,
     ) -> Result<Self> {
         let mut values = values.into_iter();
-        let stacks =
-            plan.stacks.iter().map(|(slot, entries)| (slot, values.by_ref().take(entries.len()).collect()));
+        let stacks = plan.stacks.iter().map(|(slot, count)| (slot, values.by_ref().take(*count).collect()));
         let stack = |(slot, mut parts): (&Slot, Vec<Bytes>)| {
             let pack = || Packed::new(isa, &parts, slot.shape(), quantize);
             let packed = uses.linear.contains(slot).then(pack).transpose()?;

@@ -46,8 +46,8 @@ pub enum Init {
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub(super) entries: Vec<(String, Slot, Init)>,
-    /// Each slot that was handed out, and the entries that it joins.
-    pub(super) stacks: Vec<(Slot, Range<usize>)>,
+    /// Each slot that was handed out, and how many entries it joins, in their order.
+    pub(super) stacks: Vec<(Slot, usize)>,
     size: usize,
 }
 
@@ -67,10 +67,11 @@ impl Plan {
             self.entries.push((name, Slot { offset: self.size, shape: shape.to_vec() }, init));
             self.size += shape.iter().product::<usize>();
         }
+        let count = self.entries.len() - before;
         if let Some(rows) = joined.shape.first_mut() {
-            *rows *= self.entries.len() - before;
+            *rows *= count;
         }
-        self.stacks.push((joined.clone(), before..self.entries.len()));
+        self.stacks.push((joined.clone(), count));
         joined
     }
 

@@ -4,7 +4,7 @@ use candle_core::{Result, Tensor};
 use rayon::prelude::*;
 
 use super::Choice;
-use crate::host::{Floats, Isa, Read, each, rows_per_task, vectorized};
+use crate::host::{Floats, Isa, Read, each, largest, rows_per_task, vectorized};
 
 const RUN: usize = 256;
 
@@ -17,15 +17,8 @@ pub(super) fn run(isa: Isa, logits: &Tensor, count: usize) -> Result<Vec<Vec<Cho
 fn choose(isa: Isa, row: &[f32], count: usize) -> Vec<Choice> {
     let mut tops = vec![0.0; row.len().div_ceil(RUN)];
     let (top, sum) = vectorized!(isa, |simd| {
-        for (run, largest) in row.chunks(RUN).zip(&mut tops) {
-            let mut top = Floats::splat(simd, f32::MIN);
-            each(
-                simd,
-                run.len(),
-                #[inline(always)]
-                |at| top = top.max(at.get_or(run, f32::MIN)),
-            );
-            *largest = top.largest();
+        for (run, top) in row.chunks(RUN).zip(&mut tops) {
+            *top = largest(simd, run, f32::MIN);
         }
         let (top, mut sum) = (tops.iter().copied().fold(f32::MIN, f32::max), Floats::splat(simd, 0.0));
         each(

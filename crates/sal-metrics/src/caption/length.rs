@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::sentences::sentences;
-use crate::normalize::is_python_space;
-use crate::normalize::pattern;
+use crate::normalize::{is_python_space, pattern};
 
 /// Patterns that get spaces put in or around them. The order matters, since each sees the earlier spaces.
 const SPACING: [(&str, &str); 9] = [

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::SCRATCH;
 use super::rows::Table;
 use crate::attention::{Attention, Span};
-use crate::host::{Disjoint, Element, Floats, Isa, Matrix, each, vectorized};
+use crate::host::{Disjoint, Element, Floats, Isa, Matrix, each, largest, vectorized};
 
 /// With more queries in a span, the tiles are faster.
 const MOST_QUERIES: usize = 8;
@@ -216,14 +216,7 @@ fn visit<T: Element>(
 /// In place. Returns the log of the denominator.
 #[inline(always)]
 fn softmax<S: Simd>(simd: S, scores: &mut [f32]) -> f32 {
-    let (mut top, mut sum) = (Floats::splat(simd, f32::MIN), Floats::splat(simd, 0.0));
-    each(
-        simd,
-        scores.len(),
-        #[inline(always)]
-        |at| top = top.max(at.get_or(scores, f32::MIN)),
-    );
-    let top = top.largest();
+    let (top, mut sum) = (largest(simd, scores, f32::MIN), Floats::splat(simd, 0.0));
     each(
         simd,
         scores.len(),
